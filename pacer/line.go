@@ -1,0 +1,100 @@
+package pacer
+
+import (
+	"math"
+	"time"
+)
+
+// MaxDebt is the most lost time that a Line repays. The rest is written off.
+const MaxDebt = 250 * time.Millisecond
+
+// A gap that repays debt is at least 20/21 of its length: 5% over the rate.
+const repayShare = 21
+
+// Config describes a bucket. A [Line] uses all but the two limits on the queue.
+type Config struct {
+	// Rate is how fast work leaves.
+	Rate Rate
+	// Capacity is the most work that may wait.
+	Capacity Size
+	// MaxItems, if set, also limits how many items may wait. Their places are
+	// then reserved at the start, and the bucket never allocates again.
+	MaxItems int
+	// Burst is how far work may run ahead of the rate after idle time, as in a
+	// token bucket. At zero, idle time earns nothing.
+	Burst Size
+	// Tolerance is how late the caller's timer is as a matter of course.
+	// Lateness up to it is made good at once. Without that, a timer whose
+	// error passes 5% of the gap could never hold the rate.
+	Tolerance time.Duration
+}
+
+// Line decides when work may leave. Each item occupies the line for its size
+// over the rate, and the next may go when the line is free.
+//
+// Time lost to a late caller while work waited is repaid at no more than 5%
+// over the rate, so a stall costs neither rate nor a burst.
+type Line struct {
+	rate             Rate
+	burst, tolerance time.Duration
+
+	scheduled  Time          // when the line would be free had the caller never been late
+	carry      uint64        // the fraction of a nanosecond beyond scheduled
+	soonest    Time          // the limit that repaying puts on the next item
+	credit     time.Duration // burst allowance in hand
+	writtenOff time.Duration
+}
+
+// NewLine returns an idle line. Call [Line.Resume] before the first [Line.Send].
+func NewLine(c Config) Line {
+	if c.Rate == (Rate{}) {
+		panic("pacer: Config.Rate is not set")
+	}
+	burst := c.Rate.TimeFor(c.Burst)
+	return Line{
+		rate: c.Rate, burst: burst, credit: burst, tolerance: c.Tolerance,
+		scheduled: math.MinInt64 / 2, soonest: math.MinInt64 / 2,
+	}
+}
+
+// Resume tells the line that work is waiting again after none was. The time
+// since the line fell free was idle, not lost, and will not be repaid.
+func (l *Line) Resume(now Time) {
+	if idle := now.Sub(l.Due()); idle > 0 {
+		l.credit += min(idle, l.burst-l.credit)
+		l.scheduled, l.carry, l.soonest = now, 0, now
+	}
+}
+
+// Due returns when the next item may leave.
+func (l *Line) Due() Time { return max(l.scheduled, l.soonest) }
+
+// Scheduled returns when the next item would leave if nothing were owed.
+func (l *Line) Scheduled() Time { return l.scheduled }
+
+// Send records that an item left at now, which is not before [Line.Due].
+func (l *Line) Send(now Time, size Size) {
+	if excess := now.Sub(l.scheduled) - MaxDebt; excess > 0 {
+		l.writtenOff += excess
+		l.scheduled = l.scheduled.Add(excess)
+	}
+	var gap time.Duration
+	gap, l.carry = l.rate.step(size, l.carry)
+	paid := min(gap, l.credit)
+	l.credit -= paid
+	gap -= paid
+
+	l.scheduled = l.scheduled.Add(gap)
+	l.soonest = max(l.soonest, now.Add(-l.tolerance)).Add(gap - gap/repayShare)
+}
+
+// SetRate changes the rate from the next Send on.
+func (l *Line) SetRate(r Rate) {
+	if r.amount != l.rate.amount {
+		l.carry = 0
+	}
+	l.rate = r
+}
+
+// WrittenOff returns the total of lost time that was beyond [MaxDebt].
+func (l *Line) WrittenOff() time.Duration { return l.writtenOff }

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"strings"
+
+	"evenflow/internal/status"
+	"evenflow/stream"
+)
+
+type relayCommand struct {
+	stream.Config
+	stream.EngineOptions
+}
+
+func (relayCommand) Help() string {
+	return `Queues what arrives at the input, and sends it to every output evenly spaced at the rate.
+Ctrl-C sends what is queued and exits; a second Ctrl-C exits at once.
+
+Examples:
+
+  evenflow relay rtp://:5004 rtp://127.0.0.1:7000 --rate 8M
+  evenflow relay udp://@239.1.1.1:5000 udp://127.0.0.1:7000 udp://[::1]:7002 --rate 20M
+  evenflow relay udp://:5000 'udp://239.1.1.2:5000?iface=eth1&ttl=4&dscp=34' --rate 8M
+
+Address options: iface, localaddr, sources, ttl, dscp, pkt_size, buffer_size.`
+}
+
+func (c *relayCommand) Run() error {
+	signals := interrupts()
+	engine, err := stream.NewEngine(c.EngineOptions)
+	if err != nil {
+		return err
+	}
+	defer engine.Close()
+	s, err := engine.Start(c.Config)
+	if err != nil {
+		return err
+	}
+
+	reported := make(chan struct{})
+	go func() {
+		defer close(reported)
+		slog.Info("relaying", "input", c.Input, "outputs", strings.Join(c.Outputs, " "), "rate", c.Rate, "buffer", c.Buffer)
+		status.Follow(s, slog.Default(), os.Stderr)
+	}()
+	defer lastWords(func() { <-reported })
+
+	select {
+	case <-s.Done():
+		return nil
+	case <-signals:
+		s.Drain()
+	}
+	select {
+	case <-s.Done():
+		return nil
+	case <-signals:
+		s.Stop()
+		return errors.New("stopped before the bucket had drained")
+	}
+}

@@ -1,0 +1,95 @@
+//go:build linux
+
+// Command bench measures evenflow beside its peers, on loopback, and prints the
+// tables of docs/performance.md. Run it from the repository on a quiet machine:
+//
+//	go run ./internal/bench
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"regexp"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"evenflow/pacer"
+)
+
+type options struct {
+	Runs   int           `default:"5" help:"Runs of each contender. The table gives medians."`
+	Length time.Duration `default:"6s" help:"Measured time of each run."`
+	Work   string        `default:"." help:"Run only work whose name matches this pattern."`
+	Only   string        `default:"." help:"Run only contenders whose name matches this pattern."`
+	Binary string        `help:"Measure this evenflow instead of building one." type:"existingfile"`
+}
+
+type commands struct {
+	Compare options     `cmd:"" default:"withargs" help:"Run the comparison."`
+	Spin    spinCommand `cmd:"" hidden:""`
+	Pion    pionCommand `cmd:"" hidden:""`
+}
+
+func main() {
+	log.SetFlags(0)
+	command := kong.Parse(&commands{})
+	command.FatalIfErrorf(command.Run())
+}
+
+// work is one table: a load, and who is measured on it.
+type work struct {
+	name       string
+	rate       pacer.Bitrate // of each stream
+	streams    int
+	silent     bool // no input comes
+	contenders []contender
+}
+
+func allWork() []work {
+	oneStream := []contender{relay("normal"), relay("max"), relay("eco"), ffmpeg, pion, spin}
+	return []work{
+		{name: "One stream, 10 Mb/s", rate: 10 * pacer.Mbps, streams: 1, contenders: oneStream},
+		{name: "One stream, 100 Mb/s", rate: 100 * pacer.Mbps, streams: 1, contenders: oneStream},
+		{name: "No input", rate: 100 * pacer.Mbps, streams: 1, silent: true, contenders: oneStream[:3]},
+	}
+}
+
+func (o *options) Run() error {
+	wanted, err := regexp.Compile(o.Work)
+	if err != nil {
+		return err
+	}
+	only, err := regexp.Compile(o.Only)
+	if err != nil {
+		return err
+	}
+	lab, err := newLab(o)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(lab.dir)
+
+	for _, w := range allWork() {
+		if !wanted.MatchString(w.name) {
+			continue
+		}
+		results := make([][]result, len(w.contenders))
+		for run := range o.Runs { // in turn, so that a noisy minute falls on all alike
+			for i, c := range w.contenders {
+				if !only.MatchString(c.name) {
+					continue
+				}
+				r, err := lab.measure(w, c)
+				if err != nil {
+					return fmt.Errorf("%s, %s: %w", w.name, c.name, err)
+				}
+				log.Printf("%s, run %d: | %s %s", w.name, run+1, c.name, r.row())
+				results[i] = append(results[i], r)
+			}
+		}
+		printTable(w, results)
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+// Package engine is the real-time driver: one thread that sends whatever is due,
+// for any number of flows, and reads their input in the time between.
+//
+// The thread owns every flow. Other goroutines reach one only through
+// [Engine.Do], so there is no lock for the thread to wait on.
+package engine
+
+import (
+	"errors"
+	"sync"
+
+	"evenflow/internal/timer"
+	"evenflow/pacer"
+)
+
+// Flow is a sequence of timed sends. The engine calls it on the pacing thread,
+// where it must not block, log or allocate.
+type Flow interface {
+	// Due returns when the flow next has work, or pacer.Never.
+	Due() pacer.Time
+	// Prepare readies the datagram due at the given time, which may be just
+	// ahead. It reports false if the work due was not a send, and is done.
+	Prepare(at pacer.Time) bool
+	// Send writes the prepared datagram.
+	Send(now pacer.Time)
+}
+
+// Options are the opt-in settings of the pacing thread.
+type Options struct {
+	Realtime bool `help:"Run the pacing thread at real-time priority (Linux; needs CAP_SYS_NICE)." toml:"realtime"`
+	CPU      *int `help:"Pin the pacing thread to this CPU (Linux)." toml:"cpu" placeholder:"N"`
+}
+
+// Engine is one pacing thread.
+type Engine struct {
+	// Owned by the thread.
+	waiter  *timer.Waiter
+	margin  timer.Margin
+	agenda  agenda
+	watches []*Watch // by token
+	ready   []int32  // tokens of sources still to be read in this round
+	unread  int      // sends since the last round of reading began
+	yielded pacer.Time
+	stopped bool
+
+	// A caller of Do holds turn from posting its call until that has run.
+	turn     sync.Mutex
+	closed   bool
+	bell     *timer.Bell
+	calls    chan func()
+	returned chan struct{}
+	exited   chan struct{}
+}
+
+// Start starts a pacing thread.
+func Start(o Options) (*Engine, error) {
+	waiter, err := timer.NewWaiter()
+	if err != nil {
+		return nil, err
+	}
+	bell, err := timer.NewBell()
+	if err != nil {
+		waiter.Close()
+		return nil, err
+	}
+	e := &Engine{
+		waiter: waiter, bell: bell,
+		calls: make(chan func(), 1), returned: make(chan struct{}, 1), exited: make(chan struct{}),
+	}
+	started := make(chan error)
+	go func() {
+		defer close(e.exited)
+		defer waiter.Close()
+		_, err := e.Watch(nil, bell.Source(), e.serveCall)
+		err = errors.Join(err, o.apply())
+		started <- err
+		if err == nil {
+			e.run()
+		}
+	}()
+	if err := <-started; err != nil {
+		bell.Close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (o Options) apply() error {
+	if o.CPU != nil {
+		if err := timer.Pin(*o.CPU); err != nil {
+			return err
+		}
+	}
+	if o.Realtime {
+		return timer.Realtime()
+	}
+	return nil
+}
+
+// Do runs f on the pacing thread between two sends, and waits for it. f must be
+// quick. After Close the thread is gone, and f runs on the caller's.
+func (e *Engine) Do(f func()) {
+	e.turn.Lock()
+	defer e.turn.Unlock()
+	if e.closed {
+		f()
+		return
+	}
+	e.post(f)
+}
+
+func (e *Engine) post(f func()) {
+	e.calls <- f
+	e.bell.Ring()
+	<-e.returned
+}
+
+func (e *Engine) serveCall(pacer.Time, int) {
+	e.bell.Silence()
+	select {
+	case f := <-e.calls:
+		f()
+		e.returned <- struct{}{}
+	default:
+	}
+}
+
+// Close ends the thread. Remove every flow first.
+func (e *Engine) Close() {
+	e.turn.Lock()
+	defer e.turn.Unlock()
+	if e.closed {
+		return
+	}
+	e.closed = true
+	e.post(func() { e.stopped = true })
+	<-e.exited
+	e.bell.Close()
+}

@@ -1,0 +1,91 @@
+// Package probe stands at the two ends of a relay: a bursty source for its
+// input, and a tap that times what comes out. The demo, the benchmark and the
+// tests share it.
+package probe
+
+import (
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"time"
+
+	"evenflow/internal/udp"
+)
+
+// PollInterval is how often to poll a Tap. A reader that blocked instead would
+// make the sender pay for waking it.
+const PollInterval = 10 * time.Millisecond
+
+// tapBuffer is as much socket buffer as a system may give.
+const tapBuffer = 64 << 20
+
+// Loopback returns the address of a port on 127.0.0.1.
+func Loopback(port uint16) udp.Address {
+	return udp.Address{Host: netip.AddrFrom4([4]byte{127, 0, 0, 1}), Port: port, TTL: -1}
+}
+
+// Tap receives datagrams with the kernel's time of arrival.
+type Tap struct{ *udp.Socket }
+
+// Listen opens a tap.
+func Listen(a udp.Address) (Tap, error) {
+	socket, err := udp.Listen(a, tapBuffer)
+	if err != nil {
+		return Tap{}, err
+	}
+	if err := socket.Stamp(); err != nil {
+		socket.Close()
+		return Tap{}, err
+	}
+	return Tap{socket}, nil
+}
+
+// BatchSize is the size of batch to give Poll.
+const BatchSize = 64
+
+// Poll hands over every datagram that is waiting.
+func (t Tap) Poll(batch *udp.Batch, handle func(udp.Datagram)) {
+	for more := true; more; {
+		datagrams := t.Receive(batch, BatchSize)
+		for _, d := range datagrams {
+			handle(d)
+		}
+		more = len(datagrams) == BatchSize
+	}
+}
+
+// PortBlock is how many ports one reservation covers.
+const PortBlock = 8
+
+// ReservePorts finds PortBlock free UDP ports on loopback, and returns the first.
+// They lie below the ports that systems hand out by themselves. Until release is
+// closed no other caller gets them, in any process: it holds the TCP port of the
+// same number.
+func ReservePorts() (first uint16, release io.Closer, err error) {
+	const lowest, blocks, tries = 10_000, 2800, 1000
+	for range tries {
+		first = uint16(lowest + PortBlock*rand.IntN(blocks))
+		lock, err := net.Listen("tcp", Loopback(first).AddrPort().String())
+		if err != nil {
+			continue
+		}
+		if portsAreFree(first) {
+			return first, lock, nil
+		}
+		_ = lock.Close()
+	}
+	return 0, nil, errors.New("found no free ports on loopback")
+}
+
+func portsAreFree(first uint16) bool {
+	for port := first; port < first+PortBlock; port++ {
+		conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(Loopback(port).AddrPort()))
+		if err != nil {
+			return false
+		}
+		_ = conn.Close()
+	}
+	return true
+}

@@ -1,0 +1,93 @@
+// Package status tells people how their streams are doing. It learns everything
+// by comparing snapshots of a stream's statistics, so however slowly it is read,
+// the pacing thread does not notice.
+package status
+
+import (
+	"fmt"
+	"time"
+
+	"evenflow/pacer"
+	"evenflow/stream"
+)
+
+// silentAfter is how long without input counts as the input having stopped.
+const silentAfter = 2 * time.Second
+
+// Alarm is something that is wrong with a stream, and what to do about it.
+type Alarm struct {
+	Kind    string
+	Message string // holds no text from the user or the network
+	Output  string // the output concerned, if any
+	// Lasting marks a state, logged when it begins and ends. Other alarms count
+	// a loss, and are logged each second that it goes on.
+	Lasting bool
+}
+
+// Alarms returns what went wrong between two snapshots.
+func Alarms(before, now *stream.Stats) []Alarm {
+	var alarms []Alarm
+	raise := func(kind, format string, args ...any) *Alarm {
+		alarms = append(alarms, Alarm{Kind: kind, Message: fmt.Sprintf(format, args...)})
+		return &alarms[len(alarms)-1]
+	}
+	dropped := func(c stream.Cause) uint64 { return now.Dropped[c] - before.Dropped[c] }
+
+	if n := dropped(stream.Overflow); n > 0 {
+		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, overflowRemedy(now))
+	}
+	if n := dropped(stream.Kernel); n > 0 {
+		raise("kernel", "the kernel dropped %d datagrams before they were read: raise net.core.rmem_max and the input's buffer_size, or free some CPU", n)
+	}
+	if dropped(stream.Filtered) > 0 {
+		raise("filtered", "ignoring a sender that is not in the input's sources").Lasting = true
+	}
+	if lost := now.WrittenOff - before.WrittenOff; lost > 0 {
+		raise("stall", "sending fell behind by more than can be made up, and %v was written off: check that the machine is not overloaded or paused", round(lost))
+	}
+	if n := now.RTCP.Limited - before.RTCP.Limited; n > 0 {
+		raise("rtcp", "dropped %d RTCP packets over their 5%% share of the rate: find what floods the port", n)
+	}
+	for i, o := range now.Outputs {
+		var was stream.OutputStats
+		if i < len(before.Outputs) && before.Outputs[i].Address == o.Address {
+			was = before.Outputs[i]
+		}
+		if n := o.Full - was.Full; n > 0 {
+			raise("congested", "dropped %d datagrams as the way out is congested: lower the rate, or check the link", n).Output = o.Address
+		}
+		if n := o.Failed - was.Failed; n > 0 {
+			raise("send", "could not send %d datagrams (%v): check the interface and the route; sending resumes by itself", n, o.LastError).Output = o.Address
+		}
+		if o.Unheard {
+			a := raise("unheard", "nothing is listening at an output: start the receiver, and it will get the stream")
+			a.Output, a.Lasting = o.Address, true
+		}
+	}
+	return alarms
+}
+
+func overflowRemedy(s *stream.Stats) string {
+	// Measured from arrivals, the need wobbles; a little over it is safe to paste.
+	needed := (s.RateNeeded + s.RateNeeded/100).RoundUp()
+	switch {
+	case needed <= s.Rate:
+		return "the rate is enough, but a stall, tiny packets or ones larger than the buffer filled it: raise the buffer"
+	case needed > stream.MaxRate:
+		return "its bursts are larger than the buffer: raise the buffer"
+	}
+	return fmt.Sprintf("this input needs a rate of %v with this buffer, not %v", needed, s.Rate)
+}
+
+// round keeps three significant digits or so.
+func round(d time.Duration) time.Duration {
+	step := time.Duration(1)
+	for d.Abs()/step >= 1000 {
+		step *= 10
+	}
+	return d.Round(step)
+}
+
+func rateBetween(before, now stream.Count, d time.Duration) pacer.Bitrate {
+	return pacer.BitrateOf(now.Bytes-before.Bytes, d)
+}

@@ -1,0 +1,54 @@
+package status
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"golang.org/x/term"
+
+	"evenflow/stream"
+)
+
+// Follow reports on one stream until it ends, then writes its summary to out,
+// which is also where log writes. On a terminal it keeps a status line there.
+// It blocks whenever out does, so give it a goroutine of its own.
+func Follow(s *stream.Stream, log *slog.Logger, out *os.File) {
+	live := term.IsTerminal(int(out.Fd()))
+	journal := Journal{Log: log, Progress: !live}
+	for _, notice := range s.Notices() {
+		log.Warn(notice)
+	}
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	var before stream.Stats
+	for ended := false; !ended; {
+		select {
+		case <-tick.C:
+		case <-s.Done():
+			ended = true
+		}
+		now := s.Stats()
+		if live {
+			drawLine(out, "")
+		}
+		journal.Note(now)
+		if ended {
+			fmt.Fprint(out, Summary(&now))
+		} else if live {
+			drawLine(out, Line(&before, &now))
+		}
+		before = now
+	}
+}
+
+// drawLine replaces the terminal's current line. It cuts text to fit, as a line
+// that wraps cannot be replaced.
+func drawLine(out *os.File, text string) {
+	width, _, err := term.GetSize(int(out.Fd()))
+	if err != nil || width == 0 {
+		width = 80
+	}
+	fmt.Fprintf(out, "\r%-*.*s\r", width-1, width-1, text)
+}

@@ -1,0 +1,64 @@
+package status
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+
+	"evenflow/stream"
+)
+
+// progressInterval is how often a stream's figures are logged when there is no status line.
+const progressInterval = time.Minute
+
+// Journal logs what happens to one stream. Give it a snapshot once a second.
+type Journal struct {
+	Log *slog.Logger
+	// Progress adds a line of figures now and then.
+	Progress bool
+
+	last, lastProgress stream.Stats
+	lasting            []Alarm
+}
+
+// Note logs what has changed since the last snapshot.
+func (j *Journal) Note(now stream.Stats) {
+	j.noteInput(&now)
+	j.noteAlarms(Alarms(&j.last, &now))
+	if j.Progress && now.Uptime-j.lastProgress.Uptime >= progressInterval {
+		j.Log.Info(Line(&j.lastProgress, &now))
+		j.lastProgress = now
+	}
+	j.last = now
+}
+
+func (j *Journal) noteInput(now *stream.Stats) {
+	flowing := func(s *stream.Stats) bool { return s.Sender.IsValid() && s.Silence < silentAfter }
+	switch {
+	case flowing(now) && !flowing(&j.last):
+		j.Log.Info("receiving", "from", now.Sender)
+	case !flowing(now) && flowing(&j.last):
+		j.Log.Warn("the input has stopped: waiting for it to come back")
+	}
+}
+
+func (j *Journal) noteAlarms(alarms []Alarm) {
+	for _, a := range alarms {
+		if !slices.Contains(j.lasting, a) {
+			j.Log.Warn(a.Message, a.attributes()...)
+		}
+	}
+	for _, a := range j.lasting {
+		if !slices.Contains(alarms, a) {
+			j.Log.Info("cleared", append([]any{"alarm", a.Kind}, a.attributes()...)...)
+		}
+	}
+	j.lasting = slices.DeleteFunc(alarms, func(a Alarm) bool { return !a.Lasting })
+}
+
+func (a Alarm) attributes() []any {
+	if a.Output == "" {
+		return nil
+	}
+	return []any{"output", a.Output}
+}

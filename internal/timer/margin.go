@@ -1,0 +1,43 @@
+package timer
+
+import "time"
+
+const (
+	firstMargin = 100 * time.Microsecond
+	leastMargin = 5 * time.Microsecond
+	maxMargin   = 5 * time.Millisecond
+
+	// The margin settles where one wake-up in missEvery is later than it.
+	missEvery = 100
+	// A miss widens the margin by 1/missStep.
+	missStep = 8
+)
+
+// Margin learns how long before an instant a sleep must end, which differs
+// tenfold between hosts. The zero value is ready to use.
+type Margin struct {
+	change time.Duration // from firstMargin
+}
+
+// For returns the margin to leave at a precision.
+func (m *Margin) For(p Precision) time.Duration {
+	switch p {
+	case Eco:
+		return 0
+	case Max:
+		return maxMargin
+	default:
+		return firstMargin + m.change
+	}
+}
+
+// Observe learns from a sleep that ended late by the given time.
+func (m *Margin) Observe(late time.Duration) {
+	margin := m.For(Normal)
+	if late > margin {
+		margin += margin / missStep
+	} else {
+		margin -= margin / (missStep * missEvery)
+	}
+	m.change = min(max(margin, leastMargin), widestMargin) - firstMargin
+}

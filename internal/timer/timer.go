@@ -1,0 +1,53 @@
+// Package timer waits for an instant more exactly than Go's timers, which round
+// a short wait up to a millisecond. It sleeps in the kernel until shortly before
+// the instant, and spins for the rest.
+package timer
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"evenflow/pacer"
+)
+
+var origin = time.Now()
+
+// Now reads the monotonic clock. A step of the wall clock does not move it.
+func Now() pacer.Time { return pacer.Time(time.Since(origin)) }
+
+// SpinUntil burns the CPU until t, and returns the time at which it stopped.
+func SpinUntil(t pacer.Time) pacer.Time {
+	for {
+		if now := Now(); now >= t {
+			return now
+		}
+	}
+}
+
+// Precision is how much CPU to spend on even spacing.
+type Precision string
+
+// The precisions. The empty one means Normal.
+const (
+	Eco    Precision = "eco"    // sleep only
+	Normal Precision = "normal" // sleep, then spin for as long as wake-ups are seen to be late
+	Max    Precision = "max"    // spin from maxMargin before each datagram
+)
+
+// UnmarshalText reads a precision in any letter case.
+func (p *Precision) UnmarshalText(text []byte) error {
+	switch *p = Precision(strings.ToLower(strings.TrimSpace(string(text)))); *p {
+	case Eco, Normal, Max:
+		return nil
+	}
+	return fmt.Errorf("%q is not a precision: choose eco, normal or max", text)
+}
+
+// Tolerance is how late a send is as a matter of course at this precision.
+func (p Precision) Tolerance() time.Duration {
+	if p == Eco {
+		return sleepTolerance
+	}
+	return 3 * time.Microsecond
+}

@@ -1,0 +1,111 @@
+//go:build !linux
+
+package udp
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"evenflow/internal/timer"
+	"evenflow/pacer"
+)
+
+// backlog is how many datagrams wait between a socket's reader and the pacing thread.
+const backlog = 4096
+
+// Socket is a UDP socket on package net. A goroutine reads it.
+type Socket struct {
+	conn    *net.UDPConn
+	bell    *timer.Bell
+	reading sync.Once
+	waiting chan Datagram
+	drops   atomic.Uint64
+}
+
+func bind(at netip.AddrPort, _ *net.Interface, confined bool) (*net.UDPConn, error) {
+	if confined && !at.Addr().IsValid() {
+		return nil, errors.New("iface works for unicast on Linux only: give the interface's address instead")
+	}
+	return net.ListenUDP(network(at.Addr()), net.UDPAddrFromAddrPort(at))
+}
+
+func adopt(conn *net.UDPConn, _ *net.Interface, _ bool) (*Socket, error) {
+	bell, err := timer.NewBell()
+	return &Socket{conn: conn, bell: bell, waiting: make(chan Datagram, backlog)}, err
+}
+
+// Source returns what to watch for input.
+func (s *Socket) Source() timer.Source {
+	s.reading.Do(func() { go s.read() })
+	return s.bell.Source()
+}
+
+func (s *Socket) read() {
+	buffer := make([]byte, 1<<16)
+	for {
+		n, from, err := s.conn.ReadFromUDPAddrPort(buffer)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			continue
+		}
+		select {
+		case s.waiting <- Datagram{bytes.Clone(buffer[:n]), netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), pacer.Time(time.Now().UnixNano())}:
+			s.bell.Ring()
+		default:
+			s.drops.Add(1)
+		}
+	}
+}
+
+// Stamp has arrivals timed, here by the reading goroutine and so less exactly.
+func (s *Socket) Stamp() error {
+	s.Source()
+	return nil
+}
+
+// Port returns the local port.
+func (s *Socket) Port() uint16 { return s.conn.LocalAddr().(*net.UDPAddr).AddrPort().Port() }
+
+// Close closes the socket.
+func (s *Socket) Close() { _ = s.conn.Close() }
+
+// Send sends one datagram.
+func (s *Socket) Send(_ pacer.Time, data []byte, to netip.AddrPort) error {
+	_, err := s.conn.WriteToUDPAddrPort(data, to)
+	return err
+}
+
+// Bounced returns 0: this system does not tell an unconnected socket of ICMP errors.
+func (s *Socket) Bounced() pacer.Time { return 0 }
+
+// Receive returns up to limit waiting datagrams, without blocking.
+func (s *Socket) Receive(b *Batch, limit int) []Datagram {
+	s.bell.Silence()
+	got := b.datagrams[:min(limit, len(b.datagrams), len(s.waiting))]
+	for i := range got {
+		got[i] = <-s.waiting
+	}
+	if len(s.waiting) > 0 {
+		s.bell.Ring()
+	}
+	return got
+}
+
+// ReceiveBuffer returns 0: the size granted is not known here.
+func (s *Socket) ReceiveBuffer() int { return 0 }
+
+// KernelDrops returns how many datagrams the pacing thread was too slow to take.
+// The system's own drops are not known here.
+func (s *Socket) KernelDrops() uint64 { return s.drops.Load() }
+
+// Batch is the memory that Receive fills. Sockets read by one thread can share it.
+type Batch struct{ datagrams []Datagram }
+
+// NewBatch returns room for n datagrams.
+func NewBatch(n int) *Batch { return &Batch{make([]Datagram, n)} }

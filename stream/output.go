@@ -1,0 +1,57 @@
+package stream
+
+import (
+	"net/netip"
+	"time"
+
+	"evenflow/internal/udp"
+	"evenflow/pacer"
+)
+
+// unheardFor is how long one ICMP error marks a receiver as down. Routers send
+// them about once a second at most.
+const unheardFor = 2500 * time.Millisecond
+
+// netOutput sends to one destination. Each has its own socket, so one that is
+// congested or down cannot hold up another.
+type netOutput struct {
+	to      netip.AddrPort
+	media   *udp.Socket
+	control *udp.Socket // for RTCP on the port above; nil unless rtp://
+	stats   OutputStats
+}
+
+func openNetOutput(text string, a udp.Address) (o *netOutput, err error) {
+	o = &netOutput{to: a.AddrPort(), stats: OutputStats{Address: text}}
+	if a.RTP {
+		o.media, o.control, err = udp.DialPair(a)
+	} else {
+		o.media, err = udp.Dial(a, 0)
+	}
+	return o, err
+}
+
+func (o *netOutput) write(now pacer.Time, data []byte) {
+	switch err := o.media.Send(now, data, o.to); err { //nolint:errorlint // Send does not wrap
+	case nil:
+		o.stats.Sent++
+	case udp.ErrFull:
+		o.stats.Full++
+	default:
+		o.stats.Failed++
+		o.stats.LastError = err
+	}
+}
+
+func (o *netOutput) report(now pacer.Time) OutputStats {
+	bounced := o.media.Bounced()
+	o.stats.Unheard = bounced != 0 && now.Sub(bounced) < unheardFor
+	return o.stats
+}
+
+func (o *netOutput) close() {
+	o.media.Close()
+	if o.control != nil {
+		o.control.Close()
+	}
+}

@@ -1,0 +1,120 @@
+package stream
+
+import (
+	"net/netip"
+	"time"
+
+	"evenflow/internal/meter"
+	"evenflow/pacer"
+)
+
+// Stats is a stream's state at one instant. Counts run from its start, and
+// Received = Sent + Queued + Dropped.Total() in datagrams.
+type Stats struct {
+	Uptime time.Duration
+	Rate   pacer.Bitrate
+
+	Received, Sent, Queued Count
+	Dropped                Drops
+	Capacity               pacer.Size
+
+	// Delay is how long the latest datagram waited, or 0 when none is waiting.
+	Delay, MaxDelay time.Duration
+	// GapError covers the whole run, and RecentGapError the last second or so.
+	GapError, RecentGapError Percentiles
+	// WrittenOff is the time lost to stalls that was too long to repay.
+	WrittenOff time.Duration
+	// RateNeeded is the lowest rate that would have carried the input of late.
+	RateNeeded pacer.Bitrate
+
+	// Sender is where the latest datagram came from, and Silence is how long ago.
+	Sender  netip.AddrPort
+	Silence time.Duration
+
+	RTCP    RTCPStats
+	Outputs []OutputStats
+}
+
+// Percentiles summarises a set of durations.
+type Percentiles = meter.Percentiles
+
+// Count is an amount of traffic.
+type Count struct {
+	Datagrams uint64
+	Bytes     pacer.Size
+}
+
+func (c *Count) add(size int) {
+	c.Datagrams++
+	c.Bytes += pacer.Size(size)
+}
+
+// Cause is why data was dropped.
+type Cause int
+
+// The causes of a drop.
+const (
+	Overflow Cause = iota // the bucket was full
+	Kernel                // the socket's buffer was full before we read it
+	Filtered              // the sender is not in the input's sources
+	causes
+)
+
+func (c Cause) String() string { return [causes]string{"overflow", "kernel", "filtered"}[c] }
+
+// Drops counts what was dropped, indexed by [Cause].
+type Drops [causes]uint64
+
+// Total returns the sum over all causes.
+func (d Drops) Total() (total uint64) {
+	for _, n := range d {
+		total += n
+	}
+	return total
+}
+
+// RTCPStats counts RTCP datagrams, which are in no other count.
+type RTCPStats struct {
+	Forwarded uint64 // from the sender to the receivers
+	Returned  uint64 // from a receiver to the sender
+	Limited   uint64 // dropped: over RTCP's share of the rate
+	Stray     uint64 // dropped: not RTCP, from a stranger, or with nowhere to go
+}
+
+// OutputStats is what became of the datagrams given to one output.
+type OutputStats struct {
+	Address string
+	Sent    uint64
+	Full    uint64 // dropped: the way out was congested
+	Failed  uint64 // dropped: for LastError
+	// LastError is the latest error other than congestion.
+	LastError error
+	// Unheard is set while the destination answers that nothing listens there.
+	Unheard bool
+}
+
+// gapHistory takes the gap errors that the pacing thread gathers, by swapping
+// histograms with it, and sums them where that costs the thread nothing.
+type gapHistory struct {
+	spare, second, whole meter.Durations
+	secondBegan          time.Duration
+	recent               Percentiles
+}
+
+func newGapHistory() gapHistory {
+	return gapHistory{
+		spare: meter.NewDurations(meter.Coarse), second: meter.NewDurations(meter.Coarse), whole: meter.NewDurations(meter.Coarse),
+	}
+}
+
+// absorb empties the spare histogram, just swapped out, into the totals.
+func (h *gapHistory) absorb(stats *Stats) {
+	h.whole.Merge(h.spare)
+	h.second.Merge(h.spare)
+	h.spare.Reset()
+	if stats.Uptime-h.secondBegan > 900*time.Millisecond {
+		h.recent, h.secondBegan = h.second.Percentiles(), stats.Uptime
+		h.second.Reset()
+	}
+	stats.GapError, stats.RecentGapError = h.whole.Percentiles(), h.recent
+}

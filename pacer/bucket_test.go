@@ -104,7 +104,7 @@ func TestLatenessIsRepaidInFullButNeverAsABurst(t *testing.T) {
 		line := NewLine(Config{Rate: thousandAMillisecond})
 		line.Resume(0)
 		stalls := rapid.SliceOfN(rapid.Int64Range(0, int64(400*ms)), 1, 20).Draw(t, "stalls")
-		previous, packets := Time(-ms), len(stalls)+21*250+1
+		previous, packets := Time(-ms), len(stalls)+21*250+100
 		for i := range packets {
 			now := line.Due()
 			if i < len(stalls) {

@@ -8,8 +8,15 @@ import (
 // MaxDebt is the most lost time that a Line repays. The rest is written off.
 const MaxDebt = 250 * time.Millisecond
 
-// A gap that repays debt is at least 20/21 of its length: 5% over the rate.
-const repayShare = 21
+const (
+	// A gap that repays debt keeps at least 20/21 of its length: 5% over the rate.
+	gapShare = 21
+	// Within that, each gap repays a share of the debt, so that one late item
+	// does not make the next one just as early. The last of it goes in steps
+	// too small to matter.
+	debtShare     = 16
+	leastRepaying = 3 * time.Microsecond
+)
 
 // Config describes a bucket. A [Line] uses all but the two limits on the queue.
 type Config struct {
@@ -84,8 +91,9 @@ func (l *Line) Send(now Time, size Size) {
 	l.credit -= paid
 	gap -= paid
 
-	l.scheduled = l.scheduled.Add(gap)
-	l.soonest = max(l.soonest, now.Add(-l.tolerance)).Add(gap - gap/repayShare)
+	began := max(l.soonest, now.Add(-l.tolerance))
+	repaid := min(gap/gapShare, max(began.Sub(l.scheduled)/debtShare, leastRepaying))
+	l.scheduled, l.soonest = l.scheduled.Add(gap), began.Add(gap-repaid)
 }
 
 // SetRate changes the rate from the next Send on.

@@ -63,8 +63,10 @@ func (f *flow) Due() pacer.Time {
 }
 
 // Prepare implements engine.Flow.
-func (f *flow) Prepare(at pacer.Time) (ok bool) {
-	f.prepared, ok = f.shaper.next(at)
+func (f *flow) Prepare(at pacer.Time, early bool) (ok bool) {
+	if f.prepared, ok = f.shaper.next(at); ok && early {
+		f.outputs[0].media.Stage(f.prepared, f.outputs[0].to)
+	}
 	return ok
 }
 

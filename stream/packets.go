@@ -46,7 +46,7 @@ func newPacketShaper(s *setup) *packetShaper {
 			Capacity:  s.capacity,
 			MaxItems:  int(s.capacity/smallestAverage) + sparePlaces,
 			Burst:     s.burst,
-			Tolerance: s.Precision.Tolerance(),
+			Tolerance: s.Precision.Tolerance(s.Rate),
 		}),
 		store:  ring.NewArena(int(s.capacity), largestDatagram),
 		buffer: s.Buffer,

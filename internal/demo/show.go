@@ -78,6 +78,7 @@ func show(out io.Writer, before, after *side, relay stream.Stats) {
 func chart(out io.Writer, title string, s *side, full pacer.Size) {
 	blocks := []rune(" ▁▂▃▄▅▆▇█")
 	fmt.Fprintln(out, title)
+	label := fmt.Sprintf("%.0f Mb/s ", float64(pacer.BitrateOf(s.peak(), bin))/1e6)
 	for row := chartHeight - 1; row >= 0; row-- {
 		var line strings.Builder
 		for _, size := range s.bins {
@@ -85,8 +86,8 @@ func chart(out io.Writer, title string, s *side, full pacer.Size) {
 			line.WriteRune(blocks[min(max(eighths-8*row, 0), 8)])
 		}
 		if bars := strings.TrimRight(line.String(), " "); bars != "" {
-			top := pacer.BitrateOf(full*pacer.Size(row+1)/chartHeight, bin)
-			fmt.Fprintf(out, "%4d Mb/s │%s\n", top/pacer.Mbps, bars)
+			fmt.Fprintf(out, "%10s│%s\n", label, bars)
+			label = ""
 		}
 	}
 	fmt.Fprintf(out, "%10s└%s %.2f s\n\n", "", strings.Repeat("─", chartWidth-6), (chartWidth * bin).Seconds())

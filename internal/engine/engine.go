@@ -18,9 +18,10 @@ import (
 type Flow interface {
 	// Due returns when the flow next has work, or pacer.Never.
 	Due() pacer.Time
-	// Prepare readies the datagram due at the given time, which may be just
-	// ahead. It reports false if the work due was not a send, and is done.
-	Prepare(at pacer.Time) bool
+	// Prepare readies the datagram due at the given time. If early, there are a
+	// few microseconds to spend on making the send itself shorter. It reports
+	// false if the work due was not a send, and is done.
+	Prepare(at pacer.Time, early bool) bool
 	// Send writes the prepared datagram.
 	Send(now pacer.Time)
 }

@@ -13,7 +13,9 @@ const (
 	MaxRead = 32
 
 	// With less than quietTime to go, the thread starts nothing but the send.
-	quietTime = 8 * time.Microsecond
+	quietTime = 12 * time.Microsecond
+	// stageTime is about what handing a datagram to the kernel ahead of time takes.
+	stageTime = 3 * time.Microsecond
 	// readTime is a generous guess at what reading one datagram takes.
 	readTime = 2 * time.Microsecond
 	// A sleep shorter than shortestSleep costs more CPU than the spin it saves.
@@ -55,7 +57,7 @@ func (e *Engine) run() {
 }
 
 func (e *Engine) send(s *Slot, now pacer.Time) {
-	if s.Flow.Prepare(max(now, s.due)) {
+	if s.Flow.Prepare(max(now, s.due), s.due.Sub(now) > stageTime) {
 		s.Flow.Send(timer.SpinUntil(s.due))
 	}
 	e.unread++

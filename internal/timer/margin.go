@@ -4,11 +4,11 @@ import "time"
 
 const (
 	firstMargin = 100 * time.Microsecond
-	leastMargin = 5 * time.Microsecond
+	leastMargin = 10 * time.Microsecond
 	maxMargin   = 5 * time.Millisecond
 
 	// The margin settles where one wake-up in missEvery is later than it.
-	missEvery = 100
+	missEvery = 400
 	// A miss widens the margin by 1/missStep.
 	missStep = 8
 )
@@ -17,6 +17,7 @@ const (
 // tenfold between hosts. The zero value is ready to use.
 type Margin struct {
 	change time.Duration // from firstMargin
+	seen   int64
 }
 
 // For returns the margin to leave at a precision.
@@ -34,10 +35,11 @@ func (m *Margin) For(p Precision) time.Duration {
 // Observe learns from a sleep that ended late by the given time.
 func (m *Margin) Observe(late time.Duration) {
 	margin := m.For(Normal)
+	m.seen++
 	if late > margin {
 		margin += margin / missStep
 	} else {
-		margin -= margin / (missStep * missEvery)
+		margin -= margin / time.Duration(missStep*min(m.seen, missEvery)) // quickly at first
 	}
 	m.change = min(max(margin, leastMargin), widestMargin) - firstMargin
 }

@@ -44,10 +44,17 @@ func (p *Precision) UnmarshalText(text []byte) error {
 	return fmt.Errorf("%q is not a precision: choose eco, normal or max", text)
 }
 
-// Tolerance is how late a send is as a matter of course at this precision.
-func (p Precision) Tolerance() time.Duration {
-	if p == Eco {
+// fastRate is where 5% of a datagram's gap is down to about a microsecond, and
+// no longer covers the time taken by reading input.
+const fastRate = 400 * pacer.Mbps
+
+// Tolerance is how late a send is as a matter of course, at this precision and rate.
+func (p Precision) Tolerance(rate pacer.Bitrate) time.Duration {
+	switch {
+	case p == Eco:
 		return sleepTolerance
+	case rate > fastRate:
+		return 50 * time.Microsecond
 	}
-	return 3 * time.Microsecond
+	return 0
 }

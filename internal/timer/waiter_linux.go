@@ -15,7 +15,7 @@ const (
 	sleepTolerance = 250 * time.Microsecond
 	// widestMargin caps the spin. Later wake-ups are the host taking the CPU
 	// away, which it does to a spinning thread too.
-	widestMargin = 120 * time.Microsecond
+	widestMargin = 100 * time.Microsecond
 	// A wait shorter than shortWait is hidden from the Go scheduler, which
 	// would otherwise hand the thread's P away and wake threads to do so.
 	shortWait = 5 * time.Millisecond

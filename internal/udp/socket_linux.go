@@ -26,6 +26,7 @@ type Socket struct {
 	scope  uint32 // the interface of link-local peers
 	sender bool
 	stamps bool
+	staged bool
 
 	hearsErrors bool
 	bounced     pacer.Time // when a send was last answered by an ICMP error
@@ -64,16 +65,33 @@ func (s *Socket) Port() uint16 { return s.port }
 // Close closes the socket.
 func (s *Socket) Close() { _ = unix.Close(s.fd) }
 
+// Stage does the larger part of a Send ahead of time: the kernel finds the route
+// and copies the data, then holds it (MSG_MORE). What is left for Send is short,
+// and its length varies far less. The next call must be Send, with the same arguments.
+func (s *Socket) Stage(data []byte, to netip.AddrPort) {
+	if len(data) == 0 {
+		return
+	}
+	errno := s.sendTo(data, to, unix.MSG_MORE)
+	if s.staged = errno == 0; !s.staged && s.hearsErrors && !isFull(errno) {
+		s.noteError(timer.Now(), errno)
+	}
+}
+
 // Send sends one datagram, or fails at once.
 func (s *Socket) Send(now pacer.Time, data []byte, to netip.AddrPort) error {
-	if s.sender && !s.hearsErrors && now >= s.hearAgain {
-		s.hearErrors(true)
+	rest := data
+	if s.staged {
+		rest, s.staged = nil, false
 	}
-	errno := s.sendTo(data, to)
+	errno := s.sendTo(rest, to, 0)
 	if errno != 0 && s.hearsErrors && !isFull(errno) {
 		// It may be the answer to an earlier datagram, in which case this one was not sent.
 		s.noteError(now, errno)
-		errno = s.sendTo(data, to)
+		errno = s.sendTo(data, to, 0)
+	}
+	if s.sender && !s.hearsErrors && now >= s.hearAgain {
+		s.hearErrors(true)
 	}
 	switch {
 	case errno == 0:
@@ -110,7 +128,7 @@ func (s *Socket) hearErrors(on bool) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_SETSOCKOPT, uintptr(s.fd), uintptr(level), uintptr(option), uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value), 0)
 }
 
-func (s *Socket) sendTo(data []byte, to netip.AddrPort) unix.Errno {
+func (s *Socket) sendTo(data []byte, to netip.AddrPort, flags uintptr) unix.Errno {
 	var name unix.RawSockaddrInet6 // large enough for either version
 	size := uintptr(unix.SizeofSockaddrInet6)
 	if s.ipv6 {
@@ -121,7 +139,7 @@ func (s *Socket) sendTo(data []byte, to netip.AddrPort) unix.Errno {
 	}
 	binary.BigEndian.PutUint16(portBytes(&name), to.Port())
 	_, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd), uintptr(unsafe.Pointer(unsafe.SliceData(data))), uintptr(len(data)),
-		unix.MSG_DONTWAIT, uintptr(unsafe.Pointer(&name)), size)
+		flags|unix.MSG_DONTWAIT, uintptr(unsafe.Pointer(&name)), size)
 	return errno
 }
 

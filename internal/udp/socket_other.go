@@ -75,6 +75,9 @@ func (s *Socket) Port() uint16 { return s.conn.LocalAddr().(*net.UDPAddr).AddrPo
 // Close closes the socket.
 func (s *Socket) Close() { _ = s.conn.Close() }
 
+// Stage does nothing here.
+func (s *Socket) Stage([]byte, netip.AddrPort) {}
+
 // Send sends one datagram.
 func (s *Socket) Send(_ pacer.Time, data []byte, to netip.AddrPort) error {
 	_, err := s.conn.WriteToUDPAddrPort(data, to)

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"errors"
 	"net/netip"
 	"time"
 
@@ -32,10 +33,10 @@ func openNetOutput(text string, a udp.Address) (o *netOutput, err error) {
 }
 
 func (o *netOutput) write(now pacer.Time, data []byte) {
-	switch err := o.media.Send(now, data, o.to); err { //nolint:errorlint // Send does not wrap
-	case nil:
+	switch err := o.media.Send(now, data, o.to); {
+	case err == nil:
 		o.stats.Sent++
-	case udp.ErrFull:
+	case errors.Is(err, udp.ErrFull):
 		o.stats.Full++
 	default:
 		o.stats.Failed++

@@ -92,6 +92,21 @@ func (s *Stream) watch(socket *udp.Socket, handle func(pacer.Time, udp.Datagram)
 	})
 }
 
+// readLast takes what reached the socket before the stream was told to drain,
+// but does not let a flood keep it reading.
+func (s *Stream) readLast() {
+	const mostBatches = 128
+	for range mostBatches {
+		datagrams := s.flow.input.media.Receive(s.batch, engine.MaxRead)
+		for _, d := range datagrams {
+			s.flow.receive(timer.Now(), d)
+		}
+		if len(datagrams) == 0 {
+			return
+		}
+	}
+}
+
 func (s *Stream) endInput() {
 	if s.mediaWatch != nil {
 		s.thread.Forget(s.mediaWatch)
@@ -127,6 +142,7 @@ func (s *Stream) finish(emptied, stopped <-chan struct{}) {
 func (s *Stream) Drain() {
 	s.thread.Do(func() {
 		if !s.flow.ended {
+			s.readLast()
 			s.endInput()
 			s.thread.Refresh(&s.slot)
 		}

@@ -14,7 +14,7 @@ import (
 	"evenflow/pacer"
 )
 
-// ErrFull is returned, unwrapped, for a send that finds the way out congested.
+// ErrFull is returned for a send that finds the way out congested.
 var ErrFull = errors.New("the send buffer is full")
 
 // Datagram is one received datagram. Data is valid until its Batch is used again.

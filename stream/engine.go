@@ -38,7 +38,7 @@ func NewEngine(o EngineOptions) (*Engine, error) {
 
 // Start opens a stream's input and outputs, and relays until it is told to end.
 func (e *Engine) Start(c Config) (*Stream, error) {
-	setup, err := c.check()
+	setup, err := c.setUp()
 	if err != nil {
 		return nil, err
 	}

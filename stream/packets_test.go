@@ -20,7 +20,7 @@ func checked(t failer, rate pacer.Bitrate, change func(*Config)) *setup {
 	if change != nil {
 		change(&c)
 	}
-	s, err := c.check()
+	s, err := c.setUp()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -43,13 +43,13 @@ type setup struct {
 	faults  []error
 }
 
-// Validate returns every fault in c, each a [*ConfigError], joined. It opens no socket.
-func (c Config) Validate() error {
-	_, err := c.check()
+// Check returns every fault in c, each a [*ConfigError], joined. It opens no socket.
+func (c Config) Check() error {
+	_, err := c.setUp()
 	return err
 }
 
-func (c Config) check() (*setup, error) {
+func (c Config) setUp() (*setup, error) {
 	s := &setup{Config: c}
 	s.checkAddresses()
 	s.checkRate()

@@ -8,7 +8,14 @@ import (
 	"github.com/pion/rtcp"
 )
 
-const version = 2
+const (
+	version      = 2
+	paddingBit   = 0x20
+	extensionBit = 0x10
+
+	// PayloadTypeTS is the payload type of an MPEG transport stream (RFC 2250).
+	PayloadTypeTS = 33
+)
 
 // IsRTCP reports whether a datagram is RTCP or SRTCP, by the rule for a shared
 // port (RFC 5761, section 4) and the length in its first header:
@@ -40,4 +47,59 @@ func SaysGoodbye(compound []byte) bool {
 		compound = compound[size:]
 	}
 	return false
+}
+
+// Packet is an RTP packet, read in place.
+type Packet struct {
+	Marker      bool
+	PayloadType uint8
+	Sequence    uint16
+	Timestamp   uint32
+	SSRC        uint32
+	Payload     []byte // without padding
+}
+
+// ParseHeader reads the fixed header alone, which SRTP leaves in the clear and a
+// short capture keeps. It reports false for RTCP and for other versions.
+//
+//	 0                   1                   2                   3
+//	+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+
+//	|V=2|P|X| CSRCs |M|    type     |        sequence number        |
+//	|                           timestamp                           |
+//	|                             SSRC                              |
+//	+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+-+
+func ParseHeader(b []byte) (p Packet, ok bool) {
+	if len(b) < HeaderSize || b[0]>>6 != version || b[1] >= 192 && b[1] <= 223 {
+		return p, false
+	}
+	return Packet{
+		Marker: b[1]&0x80 != 0, PayloadType: b[1] & 0x7f, Sequence: binary.BigEndian.Uint16(b[2:]),
+		Timestamp: binary.BigEndian.Uint32(b[4:]), SSRC: binary.BigEndian.Uint32(b[8:]),
+	}, true
+}
+
+// Parse reads a whole packet (RFC 3550, section 5.1). Unlike pion's Unmarshal it
+// checks the version and allocates nothing for bad input, so a flood of that
+// cannot disturb a pacing thread.
+func Parse(b []byte) (Packet, bool) {
+	p, ok := ParseHeader(b)
+	if !ok {
+		return p, false
+	}
+	start, end := HeaderSize+4*int(b[0]&0x0f), len(b)
+	if b[0]&extensionBit != 0 {
+		if start += 4; start <= end {
+			start += 4 * int(binary.BigEndian.Uint16(b[start-2:]))
+		}
+	}
+	if b[0]&paddingBit != 0 {
+		if end -= int(b[end-1]); end == len(b) {
+			return p, false // the count includes itself
+		}
+	}
+	if start > end {
+		return p, false
+	}
+	p.Payload = b[start:end]
+	return p, true
 }

@@ -36,37 +36,45 @@ func NewEngine(o EngineOptions) (*Engine, error) {
 	return e, nil
 }
 
-// Start opens a stream's input and outputs, and relays until it is told to end.
-func (e *Engine) Start(c Config) (*Stream, error) {
+// Start opens a stream's input and outputs, and relays until the input ends or it
+// is told to. A file is first read through, to see that it fits the rate; ctx
+// can end that, but not the stream.
+func (e *Engine) Start(ctx context.Context, c Config) (*Stream, error) {
 	setup, err := c.setUp()
 	if err != nil {
 		return nil, err
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.closing.Err() != nil {
+	if !e.admit() {
 		return nil, errors.New("the engine is closed")
 	}
-	flow, err := open(setup)
+	s, err := e.open(ctx, setup)
 	if err != nil {
+		e.streams.Done()
 		return nil, err
 	}
-	stopped, stop := context.WithCancel(e.closing)
-	s := &Stream{
-		setup: setup, thread: e.thread, batch: e.batch, started: timer.Now(),
-		flow: flow, stop: stop, done: make(chan struct{}), gaps: newGapHistory(),
-	}
-	emptied := flow.emptied
-	e.thread.Do(func() { err = s.attach() })
-	e.streams.Go(func() {
+	running, stop := context.WithCancel(e.closing)
+	s.started, s.stop, s.done, s.gaps = timer.Now(), stop, make(chan struct{}), newGapHistory()
+	err = s.driver.start()
+	go func() {
+		defer e.streams.Done()
 		defer stop()
-		s.finish(emptied, stopped.Done())
-	})
+		s.run(running)
+	}()
 	if err != nil {
 		s.Stop()
 		return nil, err
 	}
 	return s, nil
+}
+
+// admit counts a stream in, unless the engine is closing.
+func (e *Engine) admit() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closing.Err() == nil {
+		e.streams.Add(1)
+	}
+	return e.closing.Err() == nil
 }
 
 // Close stops every stream at once, and then the engine.

@@ -1,11 +1,11 @@
 package stream_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 	"net"
 
-	"evenflow/pacer"
 	"evenflow/stream"
 )
 
@@ -22,8 +22,8 @@ func Example() {
 	config := stream.Defaults()
 	config.Input = "udp://127.0.0.1:9876"
 	config.Outputs = []string{"udp://" + receiver.LocalAddr().String()}
-	config.Rate = 1 * pacer.Mbps
-	relay, err := engine.Start(config)
+	config.Rate = 1_000_000
+	relay, err := engine.Start(context.Background(), config)
 	if err != nil {
 		log.Fatal(err)
 	}

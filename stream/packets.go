@@ -24,6 +24,7 @@ type packetShaper struct {
 	bucket *pacer.Bucket[waiting]
 	store  ring.Arena
 	buffer pacer.Depth
+	rate   pacer.Rate
 
 	demand      meter.Demand
 	demandUntil pacer.Time
@@ -42,14 +43,15 @@ func newPacketShaper(s *setup) *packetShaper {
 	const largestDatagram = 1<<16 - 1 // IPv6 allows a little more than IPv4
 	return &packetShaper{
 		bucket: pacer.NewBucket[waiting](pacer.Config{
-			Rate:      s.Rate.Rate(),
+			Rate:      s.bitrate.Rate(),
 			Capacity:  s.capacity,
 			MaxItems:  int(s.capacity/smallestAverage) + sparePlaces,
 			Burst:     s.burst,
-			Tolerance: s.Precision.Tolerance(s.Rate),
+			Tolerance: s.tolerance(),
 		}),
 		store:  ring.NewArena(int(s.capacity), largestDatagram),
 		buffer: s.Buffer,
+		rate:   s.bitrate.Rate(),
 		demand: meter.NewDemand(),
 	}
 }
@@ -77,25 +79,32 @@ func (p *packetShaper) measureDemand(now pacer.Time, size pacer.Size) {
 
 func (p *packetShaper) due() pacer.Time { return p.bucket.Due() }
 
-func (p *packetShaper) next(pacer.Time) ([]byte, bool) {
+func (p *packetShaper) next(pacer.Time) (packet, bool) {
 	oldest, ok := p.bucket.Peek()
-	return p.store.Bytes(oldest.span), ok
+	return packet{data: p.store.Bytes(oldest.span)}, ok
 }
 
-func (p *packetShaper) sent(now pacer.Time) {
+func (p *packetShaper) sent(now pacer.Time) time.Duration {
 	oldest, _ := p.bucket.Pop(now)
 	p.store.Release(oldest.span)
 	p.delay = now.Sub(oldest.arrived)
 	p.maxDelay = max(p.maxDelay, p.delay)
+	return p.rate.TimeFor(pacer.Size(len(p.store.Bytes(oldest.span))))
 }
 
+func (p *packetShaper) end(pacer.Time) {}
+func (p *packetShaper) err() error     { return nil }
+
 func (p *packetShaper) report(stats *Stats) {
-	stats.Queued = Count{uint64(p.bucket.Len()), p.bucket.Level()}
+	stats.Mode = Packets
+	stats.Queued.Datagrams += uint64(p.bucket.Len())
+	stats.Queued.Bytes = p.bucket.Level()
+	stats.Fill = min(float64(p.bucket.Level())/float64(p.buffer.At(p.rate)), 1)
 	stats.Dropped[Overflow] += p.overflowed
 	if p.bucket.Len() > 0 {
 		stats.Delay = p.delay
 	}
-	stats.MaxDelay = p.maxDelay
+	stats.MaxDelay = max(stats.MaxDelay, p.maxDelay)
 	stats.WrittenOff += p.bucket.WrittenOff()
 	stats.RateNeeded = p.demand.Sustained()
 }

@@ -16,7 +16,7 @@ type failer interface{ Fatal(...any) }
 
 func checked(t failer, rate pacer.Bitrate, change func(*Config)) *setup {
 	c := Defaults()
-	c.Input, c.Outputs, c.Rate = "udp://127.0.0.1:1", []string{"udp://127.0.0.1:9"}, rate
+	c.Input, c.Outputs, c.Rate = "udp://127.0.0.1:1", []string{"udp://127.0.0.1:9"}, Rate(rate)
 	if change != nil {
 		change(&c)
 	}
@@ -30,8 +30,8 @@ func checked(t failer, rate pacer.Bitrate, change func(*Config)) *setup {
 // sendUntil sends what a shaper has due before a time.
 func sendUntil(s shaper, end pacer.Time, out func(at pacer.Time, data []byte)) {
 	for at := s.due(); at < end; at = s.due() {
-		if data, ok := s.next(at); ok {
-			out(at, data)
+		if p, ok := s.next(at); ok {
+			out(at, p.payload())
 			s.sent(at)
 		}
 	}

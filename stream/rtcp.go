@@ -29,6 +29,7 @@ const (
 // rtcpRelay passes RTCP between the sender and the receivers, ahead of queued media.
 type rtcpRelay struct {
 	flow           *flow
+	input          *netInput
 	forward, back  *pacer.Meter
 	senderOfReport netip.AddrPort // where RTCP last came from on the port above
 	stats          RTCPStats
@@ -39,10 +40,11 @@ type rtcpRelay struct {
 	goodbyeAfter uint64 // datagrams still to be sent first
 }
 
-func newRTCPRelay(f *flow, rate pacer.Bitrate) *rtcpRelay {
+func newRTCPRelay(f *flow, input *netInput, rate pacer.Bitrate) *rtcpRelay {
 	limit := max(rate/rtcpShare, leastRTCPRate).Rate()
 	return &rtcpRelay{
 		flow:    f,
+		input:   input,
 		forward: pacer.NewMeter(limit, rtcpAllowance),
 		back:    pacer.NewMeter(limit, rtcpAllowance),
 		goodbye: make([]byte, 0, largestGoodbye),
@@ -53,7 +55,7 @@ func newRTCPRelay(f *flow, rate pacer.Bitrate) *rtcpRelay {
 func (r *rtcpRelay) admit(now pacer.Time, data []byte, expected bool, limit *pacer.Meter) bool {
 	const headers = 28 // so that tiny packets are not free
 	switch {
-	case !expected || !rtp.IsRTCP(data):
+	case !expected || !rtp.IsRTCP(data) || r.flow.reframes:
 		r.stats.Stray++
 	case !limit.Allow(now, pacer.Size(len(data)+headers)):
 		r.stats.Limited++
@@ -64,7 +66,7 @@ func (r *rtcpRelay) admit(now pacer.Time, data []byte, expected bool, limit *pac
 }
 
 func (r *rtcpRelay) fromSender(now pacer.Time, d udp.Datagram, by lane) {
-	if !r.admit(now, d.Data, r.flow.input.address.Accepts(d.From.Addr()), r.forward) {
+	if !r.admit(now, d.Data, r.input.address.Accepts(d.From.Addr()), r.forward) {
 		return
 	}
 	if by == portAbove {
@@ -79,6 +81,8 @@ func (r *rtcpRelay) fromSender(now pacer.Time, d udp.Datagram, by lane) {
 	r.toReceivers(now, d.Data, by)
 }
 
+func (r *rtcpRelay) senderChanged() { r.senderOfReport = netip.AddrPort{} }
+
 func (r *rtcpRelay) mediaSent(now pacer.Time) {
 	if r.goodbyeAfter > 0 {
 		if r.goodbyeAfter--; r.goodbyeAfter == 0 {
@@ -89,8 +93,9 @@ func (r *rtcpRelay) mediaSent(now pacer.Time) {
 
 func (r *rtcpRelay) toReceivers(now pacer.Time, data []byte, by lane) {
 	passed := false
-	for _, o := range r.flow.outputs {
-		switch {
+	for _, output := range r.flow.outputs {
+		switch o, ok := output.(*netOutput); {
+		case !ok:
 		case by == sharedPort:
 			passed = o.media.Send(now, data, o.to) == nil || passed
 		case o.control != nil:
@@ -101,7 +106,7 @@ func (r *rtcpRelay) toReceivers(now pacer.Time, data []byte, by lane) {
 }
 
 func (r *rtcpRelay) fromReceiver(now pacer.Time, o *netOutput, d udp.Datagram, by lane) {
-	receiver, in := o.to.Addr(), r.flow.input
+	receiver, in := o.to.Addr(), r.input
 	expected := d.From.Addr() == receiver || receiver.IsMulticast() || receiver.IsLoopback() && d.From.Addr().IsLoopback()
 	if !r.admit(now, d.Data, expected, r.back) {
 		return

@@ -1,6 +1,8 @@
 package stream
 
 import (
+	"time"
+
 	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
@@ -10,13 +12,41 @@ import (
 type shaper interface {
 	// put offers a datagram. The shaper copies what it keeps.
 	put(now pacer.Time, d udp.Datagram)
+	// end says that nothing more will be put.
+	end(now pacer.Time)
 	// due returns when next should be called, or pacer.Never until more is put.
 	due() pacer.Time
 	// next returns the datagram that is due at the given time. It is valid
 	// until sent, which must follow. If ok is false there was only housekeeping to do.
-	next(at pacer.Time) (data []byte, ok bool)
-	// sent records that the datagram from next left at now.
-	sent(now pacer.Time)
+	next(at pacer.Time) (p packet, ok bool)
+	// sent records that the datagram from next left at now, and returns the
+	// time that it takes at the rate.
+	sent(now pacer.Time) time.Duration
+	// err returns why the stream cannot go on, if it cannot.
+	err() error
 	// report adds the shaper's part to stats.
 	report(stats *Stats)
+}
+
+// packet is a datagram on its way out.
+type packet struct {
+	data []byte
+	// header is how much of data is an RTP header of our own, which only rtp://
+	// outputs send and the rate does not count.
+	header int
+}
+
+func (p packet) payload() []byte { return p.data[p.header:] }
+
+func newShaper(s *setup, now pacer.Time) shaper {
+	switch s.mode {
+	case Packets:
+		return newPacketShaper(s)
+	case TS:
+		ts := newNetworkTS(s)
+		ts.cbr.Begin(now)
+		return ts
+	default:
+		return newAutoShaper(s)
+	}
 }

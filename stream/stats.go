@@ -9,14 +9,21 @@ import (
 )
 
 // Stats is a stream's state at one instant. Counts run from its start, and
-// Received = Sent + Queued + Dropped.Total() in datagrams.
+// Received = Sent + Queued + Dropped.Total() in datagrams. For a transport
+// stream Unpacked takes the place of Sent, and TS accounts for the rest.
 type Stats struct {
 	Uptime time.Duration
-	Rate   pacer.Bitrate
+	// Virtual is set if the stream runs at full speed, and its times are on a virtual clock.
+	Virtual bool
+	// Mode is what the stream is treated as: Auto only until there is input.
+	Mode Mode
+	// Rate is 0 while the source's own rate is still unknown.
+	Rate pacer.Bitrate
 
 	Received, Sent, Queued Count
 	Dropped                Drops
-	Capacity               pacer.Size
+	// Fill is how full the bucket is, from 0 to 1.
+	Fill float64
 
 	// Delay is how long the latest datagram waited, or 0 when none is waiting.
 	Delay, MaxDelay time.Duration
@@ -30,6 +37,12 @@ type Stats struct {
 	// Sender is where the latest datagram came from, and Silence is how long ago.
 	Sender  netip.AddrPort
 	Silence time.Duration
+
+	TS       TSStats
+	Unpacked uint64 // datagrams, or reads of a file, that went into TS
+	InRTP    bool
+	Lost     uint64         // RTP packets that never came
+	Intruder netip.AddrPort // the latest sender to be ignored
 
 	RTCP    RTCPStats
 	Outputs []OutputStats
@@ -54,13 +67,19 @@ type Cause int
 
 // The causes of a drop.
 const (
-	Overflow Cause = iota // the bucket was full
-	Kernel                // the socket's buffer was full before we read it
-	Filtered              // the sender is not in the input's sources
+	Overflow    Cause = iota // the bucket was full
+	Kernel                   // the socket's buffer was full before we read it
+	Filtered                 // the sender is not in the input's sources
+	OtherSender              // a transport stream already has a sender
+	NotTS                    // it should be a transport stream, and is not
+	Duplicate                // an RTP packet of a transport stream came twice
+	TooLate                  // or came after its turn had passed
 	causes
 )
 
-func (c Cause) String() string { return [causes]string{"overflow", "kernel", "filtered"}[c] }
+func (c Cause) String() string {
+	return [causes]string{"overflow", "kernel", "filtered", "other_sender", "not_ts", "duplicate", "too_late"}[c]
+}
 
 // Drops counts what was dropped, indexed by [Cause].
 type Drops [causes]uint64

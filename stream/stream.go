@@ -1,153 +1,72 @@
-// Package stream relays media at a constant rate: an input, a leaky bucket, and
+// Package stream relays media at a constant rate: an input, a shaper, and
 // outputs. An [Engine] runs any number of streams on one pacing thread.
 package stream
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"sync"
 
-	"evenflow/internal/engine"
-	"evenflow/internal/meter"
-	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
 
+// A driver owns a flow and runs it: in real time, or on a virtual clock.
+type driver interface {
+	start() error
+	// wait returns once the flow has finished or ctx is done, and it has stopped running.
+	wait(ctx context.Context)
+	// do runs f while the flow is between two steps.
+	do(f func(now pacer.Time))
+	// drain ends the input.
+	drain()
+	// report adds the driver's part to stats. Call it from do.
+	report(stats *Stats)
+	// close closes the input.
+	close()
+}
+
 // Stream is a running relay. Its methods are safe for concurrent use.
 type Stream struct {
-	setup   *setup
-	thread  *engine.Engine
-	batch   *udp.Batch
-	started pacer.Time
+	setup    *setup
+	driver   driver
+	flow     *flow      // touched only through the driver
+	converts *inputFile // set if the outputs are kept only if all goes well
+	started  pacer.Time
 
-	// Owned by the pacing thread.
-	flow       *flow
-	slot       engine.Slot
-	mediaWatch *engine.Watch
-	watches    []*engine.Watch
-
-	stop func()
+	stop context.CancelFunc
 	done chan struct{}
+	err  error
 
 	mu    sync.Mutex
 	gaps  gapHistory
 	final *Stats
 }
 
-// open opens the stream's sockets.
-func open(s *setup) (*flow, error) {
-	input, err := openNetInput(s)
-	if err != nil {
-		return nil, fmt.Errorf("input %q: %w", s.Input, err)
-	}
-	f := &flow{
-		input: input, rate: s.Rate.Rate(), heard: timer.Now(), emptied: make(chan struct{}),
-		spacing: meter.Spacing{Errors: meter.NewDurations(meter.Coarse)},
-	}
-	for i, address := range s.outputs {
-		o, err := openNetOutput(s.Outputs[i], address)
-		if err != nil {
-			f.close()
-			return nil, fmt.Errorf("output %q: %w", s.Outputs[i], err)
-		}
-		f.outputs = append(f.outputs, o)
-	}
-	f.shaper = newPacketShaper(s)
-	if s.input.RTP {
-		f.rtcp = newRTCPRelay(f, s.Rate)
-	}
-	return f, nil
-}
-
-// attach hands the flow to the pacing thread, on that thread.
-func (s *Stream) attach() (err error) {
-	f := s.flow
-	s.slot = engine.Slot{Flow: f, Precision: s.setup.Precision}
-	s.thread.Add(&s.slot)
-	if s.mediaWatch, err = s.watch(f.input.media, f.receive); err != nil || f.rtcp == nil {
-		return err
-	}
-	watch := func(socket *udp.Socket, handle func(pacer.Time, udp.Datagram)) {
-		w, watchErr := s.watch(socket, handle)
-		if err = errors.Join(err, watchErr); watchErr == nil {
-			s.watches = append(s.watches, w)
-		}
-	}
-	watch(f.input.control, func(now pacer.Time, d udp.Datagram) { f.rtcp.fromSender(now, d, portAbove) })
-	for _, o := range f.outputs {
-		watch(o.media, func(now pacer.Time, d udp.Datagram) { f.rtcp.fromReceiver(now, o, d, sharedPort) })
-		if o.control != nil {
-			watch(o.control, func(now pacer.Time, d udp.Datagram) { f.rtcp.fromReceiver(now, o, d, portAbove) })
-		}
-	}
-	return err
-}
-
-func (s *Stream) watch(socket *udp.Socket, handle func(pacer.Time, udp.Datagram)) (*engine.Watch, error) {
-	return s.thread.Watch(&s.slot, socket.Source(), func(now pacer.Time, limit int) {
-		for _, d := range socket.Receive(s.batch, limit) {
-			handle(now, d)
-		}
-	})
-}
-
-// readLast takes what reached the socket before the stream was told to drain,
-// but does not let a flood keep it reading.
-func (s *Stream) readLast() {
-	const mostBatches = 128
-	for range mostBatches {
-		datagrams := s.flow.input.media.Receive(s.batch, engine.MaxRead)
-		for _, d := range datagrams {
-			s.flow.receive(timer.Now(), d)
-		}
-		if len(datagrams) == 0 {
-			return
-		}
-	}
-}
-
-func (s *Stream) endInput() {
-	if s.mediaWatch != nil {
-		s.thread.Forget(s.mediaWatch)
-		s.mediaWatch = nil
-	}
-	s.flow.ended = true
-}
-
-func (s *Stream) detach() {
-	s.endInput()
-	for _, w := range s.watches {
-		s.thread.Forget(w)
-	}
-	s.thread.Remove(&s.slot)
-}
-
-// finish waits for the stream's end, and releases all that it holds.
-func (s *Stream) finish(emptied, stopped <-chan struct{}) {
-	select {
-	case <-emptied:
-	case <-stopped:
-	}
-	s.thread.Do(s.detach)
+// run waits for the stream's end, and releases all that it holds.
+func (s *Stream) run(ctx context.Context) {
+	defer close(s.done)
+	s.driver.wait(ctx)
 	final := s.Stats()
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.final = &final
-	s.flow.close()
-	close(s.done)
+	s.mu.Unlock()
+
+	switch err := cmp.Or(s.flow.inputErr, s.flow.shaper.err()); {
+	case err != nil:
+		s.err = s.setup.inputFault(err)
+	case s.converts != nil:
+		s.err = refusal(ctx, s.setup, s.converts, &final)
+	default:
+		s.err = Damage(&Stats{}, &final)
+	}
+	s.driver.close()
+	s.err = errors.Join(s.err, closeOutputs(s.flow.outputs, ctx.Err() == nil && (s.err == nil || s.converts == nil)))
 }
 
-// Drain stops taking input. The stream ends when what is queued has left at the rate.
-func (s *Stream) Drain() {
-	s.thread.Do(func() {
-		if !s.flow.ended {
-			s.readLast()
-			s.endInput()
-			s.thread.Refresh(&s.slot)
-		}
-	})
-}
+// Drain stops taking input. The stream ends when what is queued has left at the
+// rate. Of a file or pipe that was read ahead, that is about a second.
+func (s *Stream) Drain() { s.driver.drain() }
 
 // Stop ends the stream at once, leaving what is queued unsent, and waits for that.
 func (s *Stream) Stop() {
@@ -155,8 +74,14 @@ func (s *Stream) Stop() {
 	<-s.done
 }
 
-// Done is closed once the stream has ended and its sockets are closed.
+// Done is closed once the stream has ended and its sockets and files are closed.
 func (s *Stream) Done() <-chan struct{} { return s.done }
+
+// Wait waits for the stream to end, and returns what went wrong with it, such as a [*RateError].
+func (s *Stream) Wait() error {
+	<-s.done
+	return s.err
+}
 
 // Notices returns what the user should know of how the stream was set up.
 func (s *Stream) Notices() []string { return s.setup.notices }
@@ -168,11 +93,11 @@ func (s *Stream) Stats() Stats {
 	if s.final != nil {
 		return *s.final
 	}
-	stats := Stats{Rate: s.setup.Rate, Capacity: s.setup.capacity, Outputs: make([]OutputStats, 0, len(s.setup.outputs))}
-	s.thread.Do(func() {
-		now := timer.Now()
+	stats := Stats{Rate: max(pacer.Bitrate(s.setup.Rate), 0), Outputs: make([]OutputStats, 0, len(s.setup.outputs))}
+	s.driver.do(func(now pacer.Time) {
 		stats.Uptime = now.Sub(s.started)
 		s.flow.report(now, &stats)
+		s.driver.report(&stats)
 		s.flow.spacing.Errors, s.gaps.spare = s.gaps.spare, s.flow.spacing.Errors
 	})
 	s.gaps.absorb(&stats)

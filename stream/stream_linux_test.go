@@ -27,13 +27,13 @@ func newEngine(t *testing.T) *Engine {
 
 func config(rate pacer.Bitrate, input string, outputs ...string) Config {
 	c := Defaults()
-	c.Input, c.Outputs, c.Rate = input, outputs, rate
+	c.Input, c.Outputs, c.Rate = input, outputs, Rate(rate)
 	return c
 }
 
 func start(t *testing.T, c Config) *Stream {
 	t.Helper()
-	s, err := newEngine(t).Start(c)
+	s, err := newEngine(t).Start(t.Context(), c)
 	testkit.Must(t, err)
 	return s
 }
@@ -143,7 +143,7 @@ func TestEveryDatagramIsAccountedFor(t *testing.T) {
 	c.Buffer = pacer.Depth{Size: 5000}
 	s := start(t, c)
 	encoder, stranger := testkit.NewPeer(t, 0), testkit.NewPeerAt(t, "127.0.0.2:0")
-	s.thread.Do(func() { // while this runs nothing is read, so the socket overflows
+	s.driver.do(func(pacer.Time) { // while this runs nothing is read, so the socket overflows
 		stranger.Send(port, numbered(3, 1000)...)
 		encoder.Send(port, numbered(100, 1000)...)
 	})
@@ -158,20 +158,22 @@ func TestEveryDatagramIsAccountedFor(t *testing.T) {
 
 func TestPacketPathDoesNotAllocate(t *testing.T) {
 	port := testkit.Port(t)
-	f, err := open(checked(t, MaxRate/10, func(c *Config) {
+	s, err := newEngine(t).open(t.Context(), checked(t, MaxRate/10, func(c *Config) {
 		c.Input, c.Outputs = testkit.URL("rtp", port), []string{testkit.URL("rtp", port+2)}
 	}))
 	testkit.Must(t, err)
-	defer f.close()
-	encoder, err := udp.Dial(f.input.address, 0)
+	f, in := s.flow, s.driver.(*wiring).input.(*netInput)
+	defer func() { _ = closeOutputs(f.outputs, false) }()
+	defer in.close()
+	encoder, err := udp.Dial(in.address, 0)
 	testkit.Must(t, err)
 	defer encoder.Close()
 	batch, packet := udp.NewBatch(4), make([]byte, 1316)
 	allocations := testing.AllocsPerRun(1000, func() {
-		_ = encoder.Send(0, packet, f.input.address.AddrPort())
-		_ = encoder.Send(0, senderReport, f.input.address.AddrPort())
-		for _, d := range f.input.media.Receive(batch, 4) {
-			f.receive(timer.Now(), d)
+		_ = encoder.Send(0, packet, in.address.AddrPort())
+		_ = encoder.Send(0, senderReport, in.address.AddrPort())
+		for _, d := range in.media.Receive(batch, 4) {
+			in.deliver(f, timer.Now(), d)
 		}
 		for due := f.Due(); due != pacer.Never && f.Prepare(due, true); due = f.Due() {
 			f.Send(due)
@@ -191,10 +193,10 @@ func TestEndedStreamsLeaveNoDescriptor(t *testing.T) {
 	}
 	before := count()
 	for range 20 {
-		s, err := e.Start(config(pacer.Mbps, testkit.URL("rtp", port), testkit.URL("rtp", port+2)))
+		s, err := e.Start(t.Context(), config(pacer.Mbps, testkit.URL("rtp", port), testkit.URL("rtp", port+2)))
 		testkit.Must(t, err)
 		s.Stop()
-		if _, err := e.Start(config(pacer.Mbps, testkit.URL("rtp", port), testkit.URL("rtp", port+2), testkit.URL("udp", port+4)+"?iface=none0")); err == nil {
+		if _, err := e.Start(t.Context(), config(pacer.Mbps, testkit.URL("rtp", port), testkit.URL("rtp", port+2), testkit.URL("udp", port+4)+"?iface=none0")); err == nil {
 			t.Fatal("an unknown interface was accepted")
 		}
 	}

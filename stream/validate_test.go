@@ -15,7 +15,7 @@ func TestSenselessSettingsAreRefusedByName(t *testing.T) {
 		change     func(*Config)
 	}{
 		{"rate", "out of range", func(c *Config) { c.Rate = 7999 }},
-		{"rate", "out of range", func(c *Config) { c.Rate = 11 * pacer.Gbps }},
+		{"rate", "out of range", func(c *Config) { c.Rate = 11e9 }},
 		{"buffer", "too little", func(c *Config) { c.Buffer = pacer.Depth{} }},
 		{"buffer", "too large", func(c *Config) { c.Buffer.Time = 2 * time.Hour }},
 		{"burst", "too large", func(c *Config) { c.Burst.Size = 3e9 }},
@@ -26,7 +26,7 @@ func TestSenselessSettingsAreRefusedByName(t *testing.T) {
 		{"outputs", "from 1 to", func(c *Config) { c.Outputs = nil }},
 	} {
 		config := Defaults()
-		config.Input, config.Outputs, config.Rate = "udp://:5000", []string{"udp://127.0.0.1:7000"}, pacer.Mbps
+		config.Input, config.Outputs, config.Rate = "udp://:5000", []string{"udp://127.0.0.1:7000"}, 1e6
 		c.change(&config)
 		fault, ok := errors.AsType[*ConfigError](config.Check())
 		if !ok || fault.Key != c.key || !strings.Contains(fault.Error(), c.cause) {

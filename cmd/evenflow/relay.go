@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 
 	"evenflow/internal/status"
 	"evenflow/stream"
@@ -17,11 +20,14 @@ type relayCommand struct {
 
 func (relayCommand) Help() string {
 	return `Queues what arrives at the input, and sends it to every output evenly spaced at the rate.
+A transport stream is filled with nulls to exactly the rate, and its PCRs are restamped.
 Ctrl-C sends what is queued and exits; a second Ctrl-C exits at once.
 
 Examples:
 
   evenflow relay rtp://:5004 rtp://127.0.0.1:7000 --rate 8M
+  ffmpeg -i movie.mp4 -c copy -f mpegts - | evenflow relay - udp://127.0.0.1:7000 --rate 8M
+  evenflow relay in.ts out.ts --rate 8M
   evenflow relay udp://@239.1.1.1:5000 udp://127.0.0.1:7000 udp://[::1]:7002 --rate 20M
   evenflow relay udp://:5000 'udp://239.1.1.2:5000?iface=eth1&ttl=4&dscp=34' --rate 8M
 
@@ -35,7 +41,9 @@ func (c *relayCommand) Run() error {
 		return err
 	}
 	defer engine.Close()
-	s, err := engine.Start(c.Config)
+	starting, started := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	s, err := engine.Start(starting, c.Config)
+	started()
 	if err != nil {
 		return err
 	}
@@ -43,20 +51,20 @@ func (c *relayCommand) Run() error {
 	reported := make(chan struct{})
 	go func() {
 		defer close(reported)
-		slog.Info("relaying", "input", c.Input, "outputs", strings.Join(c.Outputs, " "), "rate", c.Rate, "buffer", c.Buffer)
+		slog.Info("relaying", "input", c.Input, "outputs", strings.Join(c.Outputs, " "), "rate", c.Rate)
 		status.Follow(s, slog.Default(), os.Stderr)
 	}()
 	defer lastWords(func() { <-reported })
 
 	select {
 	case <-s.Done():
-		return nil
+		return s.Wait()
 	case <-signals:
 		s.Drain()
 	}
 	select {
 	case <-s.Done():
-		return nil
+		return s.Wait()
 	case <-signals:
 		s.Stop()
 		return errors.New("stopped before the bucket had drained")

@@ -3,6 +3,7 @@
 package demo
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"time"
@@ -54,8 +55,8 @@ func Run(out io.Writer, length time.Duration) error {
 	}
 	defer engine.Close()
 	config := stream.Defaults()
-	config.Input, config.Outputs, config.Rate = "rtp://"+input.AddrPort().String(), []string{"rtp://" + paced.AddrPort().String()}, rate
-	relay, err := engine.Start(config)
+	config.Input, config.Outputs, config.Rate = "rtp://"+input.AddrPort().String(), []string{"rtp://" + paced.AddrPort().String()}, stream.Rate(rate)
+	relay, err := engine.Start(context.Background(), config)
 	if err != nil {
 		return err
 	}

@@ -36,13 +36,33 @@ func Alarms(before, now *stream.Stats) []Alarm {
 	if n := dropped(stream.Overflow); n > 0 {
 		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, overflowRemedy(now))
 	}
+	if err := stream.Damage(before, now); err != nil {
+		raise("late", "%v", err)
+	}
 	if n := dropped(stream.Kernel); n > 0 {
 		raise("kernel", "the kernel dropped %d datagrams before they were read: raise net.core.rmem_max and the input's buffer_size, or free some CPU", n)
 	}
 	if dropped(stream.Filtered) > 0 {
 		raise("filtered", "ignoring a sender that is not in the input's sources").Lasting = true
 	}
-	if lost := now.WrittenOff - before.WrittenOff; lost > 0 {
+	if dropped(stream.OtherSender) > 0 {
+		raise("second_sender", "ignoring a second sender, %v, until the first falls silent: stop one of them, or give each a port", now.Intruder.Addr()).Lasting = true
+	}
+	if dropped(stream.NotTS) > 0 {
+		raise("not_ts", "ignoring datagrams that are no transport stream: have the encoder send one (ffmpeg -f mpegts), or use packets mode").Lasting = true
+	}
+	if lost, late := now.Lost-before.Lost, dropped(stream.TooLate); lost+late > 0 {
+		raise("loss", "%d RTP packets did not come in time, and %d came too late: check the network, or raise the latency", lost, late)
+	}
+	if n := now.TS.SyncLosses - before.TS.SyncLosses; n > 0 {
+		raise("sync", "lost sync %d times and skipped %d bytes: the input is losing data or has garbage in it", n, now.TS.Garbage-before.TS.Garbage)
+	}
+	if now.TS.Slips > before.TS.Slips {
+		raise("slip", "the source no longer keeps time with its own clock, so the output started afresh: check that the encoder runs in real time, or raise the latency")
+	}
+	if lost := now.WrittenOff - before.WrittenOff; now.TS.Stalls > before.TS.Stalls {
+		raise("stall", "sending stalled for %v, so the backlog was discarded and the output started afresh: check that the machine is not overloaded or paused", round(lost))
+	} else if lost > 0 {
 		raise("stall", "sending fell behind by more than can be made up, and %v was written off: check that the machine is not overloaded or paused", round(lost))
 	}
 	if n := now.RTCP.Limited - before.RTCP.Limited; n > 0 {
@@ -57,7 +77,7 @@ func Alarms(before, now *stream.Stats) []Alarm {
 			raise("congested", "dropped %d datagrams as the way out is congested: lower the rate, or check the link", n).Output = o.Address
 		}
 		if n := o.Failed - was.Failed; n > 0 {
-			raise("send", "could not send %d datagrams (%v): check the interface and the route; sending resumes by itself", n, o.LastError).Output = o.Address
+			raise("send", "could not send %d datagrams: %v", n, o.LastError).Output = o.Address
 		}
 		if o.Unheard {
 			a := raise("unheard", "nothing is listening at an output: start the receiver, and it will get the stream")

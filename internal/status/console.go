@@ -1,6 +1,7 @@
 package status
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -34,13 +35,21 @@ func Follow(s *stream.Stream, log *slog.Logger, out *os.File) {
 			drawLine(out, "")
 		}
 		journal.Note(now)
-		if ended {
+		if ended && worthSummary(&now, s.Wait()) {
 			fmt.Fprint(out, Summary(&now))
-		} else if live {
+		} else if live && !ended {
 			drawLine(out, Line(&before, &now))
 		}
 		before = now
 	}
+}
+
+// worthSummary is false for a run that failed and left nothing behind.
+func worthSummary(s *stream.Stats, err error) bool {
+	if fault, ok := errors.AsType[*stream.RateError](err); ok {
+		return !fault.Refused
+	}
+	return err == nil || s.Sent.Datagrams > 0 && !s.Virtual
 }
 
 // drawLine replaces the terminal's current line. It cuts text to fit, as a line

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -24,8 +25,10 @@ type Journal struct {
 // Note logs what has changed since the last snapshot.
 func (j *Journal) Note(now stream.Stats) {
 	j.noteInput(&now)
-	j.noteAlarms(Alarms(&j.last, &now))
-	if j.Progress && now.Uptime-j.lastProgress.Uptime >= progressInterval {
+	if !now.Virtual { // its faults are told once, at its end
+		j.noteAlarms(Alarms(&j.last, &now))
+	}
+	if j.Progress && !now.Virtual && now.Uptime-j.lastProgress.Uptime >= progressInterval {
 		j.Log.Info(Line(&j.lastProgress, &now))
 		j.lastProgress = now
 	}
@@ -34,11 +37,32 @@ func (j *Journal) Note(now stream.Stats) {
 
 func (j *Journal) noteInput(now *stream.Stats) {
 	flowing := func(s *stream.Stats) bool { return s.Sender.IsValid() && s.Silence < silentAfter }
+	if now.Mode != j.last.Mode && now.Sender.IsValid() || now.Mode == stream.TS && now.TS.PacketSize != j.last.TS.PacketSize {
+		j.noteFormat(now)
+	}
+	if now.TS.HasClockOffset && !j.last.TS.HasClockOffset || now.TS.Locked && !j.last.TS.Locked {
+		j.Log.Info("following the source's clock", "offset_ppm", fmt.Sprintf("%+.1f", now.TS.ClockOffset), "locked", now.TS.Locked)
+	}
 	switch {
 	case flowing(now) && !flowing(&j.last):
 		j.Log.Info("receiving", "from", now.Sender)
 	case !flowing(now) && flowing(&j.last):
 		j.Log.Warn("the input has stopped: waiting for it to come back")
+	}
+}
+
+func (j *Journal) noteFormat(now *stream.Stats) {
+	switch {
+	case now.Mode == stream.Packets:
+		j.Log.Info("relaying datagrams byte for byte")
+	case now.TS.PacketSize == 0:
+	case now.TS.SourceRate > 0 || now.Rate == 0:
+		j.Log.Info("found MPEG-TS: smoothing it at its own rate", "packet_size", now.TS.PacketSize, "in_rtp", now.InRTP)
+	case now.Sender.IsValid():
+		j.Log.Info("found MPEG-TS: making it constant, with new datagrams and PCRs; for upstream FEC, ST 2022-7, RIST or 204-byte trailers use --mode packets",
+			"packet_size", now.TS.PacketSize, "in_rtp", now.InRTP)
+	default:
+		j.Log.Info("found MPEG-TS: making it constant", "packet_size", now.TS.PacketSize)
 	}
 }
 

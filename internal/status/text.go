@@ -13,29 +13,51 @@ func Line(before, now *stream.Stats) string {
 	if now.Received.Datagrams == 0 {
 		return "waiting for input"
 	}
+	if now.Virtual {
+		return fmt.Sprintf("converted %v", now.Uptime.Round(time.Second))
+	}
 	d := now.Uptime - before.Uptime
 	gap := "-"
 	if now.RecentGapError.Count > 0 {
 		gap = now.RecentGapError.P90.Round(100 * time.Nanosecond).String()
 	}
-	return fmt.Sprintf("in %s  out %s  fill %d%%  delay %dms  gap p90 %s  drops %d",
+	line := fmt.Sprintf("in %s  out %s  fill %.0f%%  delay %dms  gap p90 %s  drops %d",
 		rateBetween(before.Received, now.Received, d).Approx(), rateBetween(before.Sent, now.Sent, d).Approx(),
-		min(100, 100*now.Queued.Bytes/now.Capacity), now.Delay.Milliseconds(), gap, now.Dropped.Total())
+		100*now.Fill, now.Delay.Milliseconds(), gap, now.Dropped.Total()+now.TS.Overflow)
+	if now.Mode == stream.TS {
+		line += fmt.Sprintf("  late %d", now.TS.LateFrames)
+	}
+	if now.TS.HasClockOffset {
+		line += fmt.Sprintf("  clock %+.1f ppm", now.TS.ClockOffset)
+	}
+	return line
+}
+
+// summary is a list of labelled lines.
+type summary struct{ strings.Builder }
+
+func (b *summary) line(label, format string, args ...any) {
+	fmt.Fprintf(b, "  %-10s %s\n", label, fmt.Sprintf(format, args...))
 }
 
 // Summary accounts for a whole run, in a few lines.
 func Summary(s *stream.Stats) string {
-	var b strings.Builder
-	line := func(label, format string, args ...any) {
-		fmt.Fprintf(&b, "  %-10s %s\n", label, fmt.Sprintf(format, args...))
-	}
+	var b summary
+	line := b.line
 	fmt.Fprintf(&b, "Summary of %v\n", s.Uptime.Round(100*time.Millisecond))
-	line("received", "%d datagrams, %d bytes", s.Received.Datagrams, s.Received.Bytes)
-	line("sent", "%d datagrams, %d bytes", s.Sent.Datagrams, s.Sent.Bytes)
-	line("dropped", "%d%s", s.Dropped.Total(), byCause(s.Dropped))
-	line("queued", "%d", s.Queued.Datagrams)
-	line("delay", "at most %v", round(s.MaxDelay))
-	if g := s.GapError; g.Count > 0 {
+	if s.Sender.IsValid() || s.Mode != stream.TS {
+		line("received", "%d datagrams, %d bytes", s.Received.Datagrams, s.Received.Bytes)
+		line("sent", "%d datagrams, %d bytes", s.Sent.Datagrams, s.Sent.Bytes)
+		line("dropped", "%d%s", s.Dropped.Total(), byCause(s.Dropped))
+		line("queued", "%d", s.Queued.Datagrams)
+	}
+	if s.TS.Received > 0 {
+		b.transportStream(s)
+	}
+	if s.MaxDelay > 0 {
+		line("delay", "at most %v", round(s.MaxDelay))
+	}
+	if g := s.GapError; g.Count > 0 && !s.Virtual {
 		line("gap error", "p50 %v, p90 %v, p99 %v, p99.9 %v", round(g.P50), round(g.P90), round(g.P99), round(g.P999))
 	}
 	if s.WrittenOff > 0 {
@@ -50,6 +72,27 @@ func Summary(s *stream.Stats) string {
 		}
 	}
 	return b.String()
+}
+
+func (b *summary) transportStream(s *stream.Stats) {
+	ts := &s.TS
+	b.line("TS in", "%d packets: %d sent, %d nulls left out, %d overflowed, %d discarded, %d queued",
+		ts.Received, ts.Sent, ts.Nulls, ts.Overflow, ts.Discarded, ts.Queued)
+	b.line("TS out", "%d bytes at %v, with %d nulls and %d PCRs added, and %d discontinuities",
+		s.Sent.Bytes, s.Rate, ts.InsertedNulls, ts.InsertedPCRs, ts.Breaks)
+	if ts.Garbage > 0 {
+		b.line("garbage", "%d bytes skipped, and sync lost %d times", ts.Garbage, ts.SyncLosses)
+	}
+	if s.Lost > 0 {
+		b.line("lost", "%d RTP packets before they reached us", s.Lost)
+	}
+	if ts.HasMargin {
+		b.line("DTS margin", "at least %v (in the source, %v)", ts.LeastMargin.Round(time.Millisecond), ts.SourceMargin.Round(time.Millisecond))
+	}
+	b.line("late", "%d frames", ts.LateFrames)
+	if ts.HasClockOffset {
+		b.line("clock", "the source's runs at %+.1f ppm", ts.ClockOffset)
+	}
 }
 
 func byCause(drops stream.Drops) string {

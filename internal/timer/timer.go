@@ -4,8 +4,6 @@
 package timer
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	"evenflow/pacer"
@@ -28,21 +26,12 @@ func SpinUntil(t pacer.Time) pacer.Time {
 // Precision is how much CPU to spend on even spacing.
 type Precision string
 
-// The precisions. The empty one means Normal.
+// The precisions.
 const (
 	Eco    Precision = "eco"    // sleep only
 	Normal Precision = "normal" // sleep, then spin for as long as wake-ups are seen to be late
 	Max    Precision = "max"    // spin from maxMargin before each datagram
 )
-
-// UnmarshalText reads a precision in any letter case.
-func (p *Precision) UnmarshalText(text []byte) error {
-	switch *p = Precision(strings.ToLower(strings.TrimSpace(string(text)))); *p {
-	case Eco, Normal, Max:
-		return nil
-	}
-	return fmt.Errorf("%q is not a precision: choose eco, normal or max", text)
-}
 
 // fastRate is where 5% of a datagram's gap is down to about a microsecond, and
 // no longer covers the time taken by reading input.

@@ -22,8 +22,9 @@ type netOutput struct {
 	stats   OutputStats
 }
 
-func openNetOutput(text string, a udp.Address) (o *netOutput, err error) {
-	o = &netOutput{to: a.AddrPort(), stats: OutputStats{Address: text}}
+func openNetOutput(e endpoint) (o *netOutput, err error) {
+	a := e.address
+	o = &netOutput{to: a.AddrPort(), stats: OutputStats{Address: e.text}}
 	if a.RTP {
 		o.media, o.control, err = udp.DialPair(a)
 	} else {
@@ -32,8 +33,19 @@ func openNetOutput(text string, a udp.Address) (o *netOutput, err error) {
 	return o, err
 }
 
-func (o *netOutput) write(now pacer.Time, data []byte) {
-	switch err := o.media.Send(now, data, o.to); {
+func (o *netOutput) datagram(p packet) []byte {
+	if o.control != nil {
+		return p.data
+	}
+	return p.payload()
+}
+
+func (o *netOutput) stage(p packet) { o.media.Stage(o.datagram(p), o.to) }
+
+func (o *netOutput) state() outputState { return ready }
+
+func (o *netOutput) write(now pacer.Time, p packet) {
+	switch err := o.media.Send(now, o.datagram(p), o.to); {
 	case err == nil:
 		o.stats.Sent++
 	case errors.Is(err, udp.ErrFull):
@@ -50,9 +62,10 @@ func (o *netOutput) report(now pacer.Time) OutputStats {
 	return o.stats
 }
 
-func (o *netOutput) close() {
+func (o *netOutput) close(bool) error {
 	o.media.Close()
 	if o.control != nil {
 		o.control.Close()
 	}
+	return nil
 }

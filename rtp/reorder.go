@@ -1,0 +1,153 @@
+package rtp
+
+import (
+	"time"
+
+	"evenflow/internal/ring"
+	"evenflow/pacer"
+)
+
+// Reorder puts one source's packets back in order and drops duplicates. A packet
+// that is in order passes at once. It has no clock, and does not allocate once made.
+type Reorder struct {
+	// Lost counts packets given up on. Of those dropped, Late came after that or
+	// from far outside the sequence, and Duplicates had come before.
+	Lost, Late, Duplicates uint64
+
+	emit func(payload []byte, arrived pacer.Time)
+	wait time.Duration
+
+	started  bool
+	next     uint16
+	accepted pacer.Time // when a packet last fitted the sequence
+	stray    uint16     // the last that did not
+	places   []place    // by sequence number; half lie ahead of next, half behind
+	arrivals ring.Ring[arrival]
+	store    ring.Arena
+	holding  int
+}
+
+type place struct {
+	sequence   uint16
+	seen, held bool
+	arrival
+}
+
+type arrival struct {
+	at       pacer.Time
+	span     ring.Span
+	sequence uint16
+}
+
+// NewReorder returns a buffer that waits so long for a missing packet, holding
+// up to size bytes meanwhile. It calls emit with each payload, in order.
+func NewReorder(wait time.Duration, size pacer.Size, emit func(payload []byte, arrived pacer.Time)) *Reorder {
+	const smallestUsual = 188
+	window := 256
+	for window < int(size/smallestUsual) && window < 1<<14 {
+		window *= 2
+	}
+	return &Reorder{
+		emit: emit, wait: wait,
+		places: make([]place, 2*window), arrivals: ring.New[arrival](window), store: ring.NewArena(int(size), 1<<16),
+	}
+}
+
+func (r *Reorder) place(sequence uint16) *place { return &r.places[int(sequence)%len(r.places)] }
+
+// Put takes a packet.
+func (r *Reorder) Put(now pacer.Time, p Packet) {
+	ahead, window := int(int16(p.Sequence-r.next)), len(r.places)/2
+	if !r.started || ahead < 0 || ahead >= window {
+		// Two in a row mean that the sequence has jumped, unless they may just be slow.
+		jumped := p.Sequence == r.stray+1 && (ahead >= window || ahead < -window || now.Sub(r.accepted) > 2*r.wait)
+		if r.stray = p.Sequence; r.started && !jumped {
+			r.drop(p.Sequence)
+			return
+		}
+		r.Reset()
+		r.started, r.next = true, p.Sequence
+	}
+	if at := r.place(p.Sequence); at.held {
+		r.Duplicates++
+		return
+	}
+	r.accepted = now
+	for p.Sequence != r.next {
+		if r.hold(now, p) {
+			return
+		}
+		r.skip() // out of room
+	}
+	*r.place(p.Sequence) = place{sequence: p.Sequence, seen: true}
+	r.next++
+	r.emit(p.Payload, now)
+	r.release()
+}
+
+func (r *Reorder) drop(sequence uint16) {
+	if at := r.place(sequence); at.seen && at.sequence == sequence {
+		r.Duplicates++
+	} else {
+		r.Late++
+	}
+}
+
+func (r *Reorder) hold(now pacer.Time, p Packet) bool {
+	if r.arrivals.Free() == 0 {
+		return false
+	}
+	span, ok := r.store.Store(p.Payload)
+	if ok {
+		a := arrival{now, span, p.Sequence}
+		*r.arrivals.Push(), *r.place(p.Sequence) = a, place{p.Sequence, true, true, a}
+		r.holding++
+	}
+	return ok
+}
+
+// skip gives up on the next packet.
+func (r *Reorder) skip() {
+	*r.place(r.next) = place{}
+	r.next++
+	r.Lost++
+	r.release()
+}
+
+// release emits the held packets that are now in order.
+func (r *Reorder) release() {
+	for at := r.place(r.next); at.held; at = r.place(r.next) {
+		at.held = false
+		r.next++
+		r.holding--
+		r.emit(r.store.Bytes(at.span), at.at)
+	}
+	for r.arrivals.Len() > 0 && int16(r.arrivals.At(0).sequence-r.next) < 0 {
+		r.store.Release(r.arrivals.At(0).span)
+		r.arrivals.PopFront()
+	}
+}
+
+// Held returns how many packets are waiting for an earlier one.
+func (r *Reorder) Held() int { return r.holding }
+
+// Due returns when to call Expire, or pacer.Never.
+func (r *Reorder) Due() pacer.Time {
+	if r.arrivals.Len() == 0 {
+		return pacer.Never
+	}
+	return r.arrivals.At(0).at.Add(r.wait)
+}
+
+// Expire gives up on the packets that others have waited too long for.
+func (r *Reorder) Expire(now pacer.Time) {
+	for r.arrivals.Len() > 0 && r.Due() <= now {
+		r.skip()
+	}
+}
+
+// Reset emits all that is held, and takes the next packet as the start of a sequence.
+func (r *Reorder) Reset() {
+	r.Expire(pacer.Never)
+	r.started = false
+}

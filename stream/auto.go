@@ -1,0 +1,93 @@
+package stream
+
+import (
+	"time"
+
+	"evenflow/internal/mpegts"
+	"evenflow/internal/udp"
+	"evenflow/pacer"
+)
+
+const (
+	// The first sniffCount datagrams after sniffAfter of silence decide the mode.
+	sniffCount = 64
+	sniffAfter = time.Second
+)
+
+// autoShaper is the transport stream shaper while the input is one, and the
+// packet shaper otherwise. It looks again whenever the input has been silent, as
+// an encoder may come back with another format.
+type autoShaper struct {
+	shaper  // the one in use
+	packets *packetShaper
+	ts      *networkTS
+	found   Mode
+
+	toSniff int
+	heard   pacer.Time
+	others  int // datagrams in a row that the transport stream shaper refused
+}
+
+func newAutoShaper(s *setup) *autoShaper {
+	a := &autoShaper{packets: newPacketShaper(s), ts: newNetworkTS(s), found: Auto, toSniff: sniffCount}
+	a.shaper = a.packets
+	return a
+}
+
+func (a *autoShaper) put(now pacer.Time, d udp.Datagram) {
+	if a.found == TS {
+		a.putTS(now, d)
+		return
+	}
+	if now.Sub(a.heard) > sniffAfter {
+		a.toSniff = sniffCount
+	}
+	a.heard = now
+	if a.toSniff > 0 {
+		a.toSniff--
+		sniffer := a.ts.sniffer // so that it comes to the same answer
+		if a.ts.sniffer.sniff(d.Data) != mpegts.None {
+			a.ts.sniffer, a.shaper, a.found = sniffer, a.ts, TS
+			a.ts.put(now, d)
+			return
+		}
+	}
+	a.found = Packets
+	a.packets.put(now, d)
+}
+
+// putTS goes back to packets once the transport stream has stopped and something else keeps coming.
+func (a *autoShaper) putTS(now pacer.Time, d udp.Datagram) {
+	if now.Sub(a.ts.heard) > sniffAfter && (a.ts.due() == pacer.Never || a.others >= sniffCount) && mpegts.Recognise(d.Data) == mpegts.None {
+		a.ts.cbr.Stop()
+		a.shaper, a.found, a.others, a.heard = a.packets, Packets, 0, now-pacer.Time(2*sniffAfter)
+		a.put(now, d)
+		return
+	}
+	a.ts.put(now, d)
+	if a.others++; a.ts.heard == now {
+		a.others = 0
+	}
+}
+
+// The packet shaper may still hold what came before the transport stream was recognised.
+
+func (a *autoShaper) due() pacer.Time {
+	if a.shaper = a.ts; a.found != TS || a.packets.due() < a.ts.due() {
+		a.shaper = a.packets
+	}
+	return a.shaper.due()
+}
+
+func (a *autoShaper) end(now pacer.Time) { a.ts.end(now) }
+
+func (a *autoShaper) report(stats *Stats) {
+	if a.found == TS {
+		a.packets.report(stats)
+		a.ts.report(stats)
+	} else {
+		a.ts.report(stats)
+		a.packets.report(stats)
+	}
+	stats.Mode = a.found
+}

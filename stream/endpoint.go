@@ -1,0 +1,57 @@
+package stream
+
+import (
+	"errors"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"evenflow/internal/udp"
+)
+
+type endpointKind int
+
+const (
+	network  endpointKind = iota // udp:// or rtp://
+	file                         // a path
+	standard                     // stdin or stdout
+)
+
+// endpoint is a parsed input or output.
+type endpoint struct {
+	text    string
+	kind    endpointKind
+	address udp.Address // if network
+}
+
+var (
+	anyScheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+]+://`)
+	// nearAddress matches what is more likely a mistyped address than a file name.
+	nearAddress = regexp.MustCompile(`(?i)^(udp|rtp)[:/]|^[\w.:\[\]@-]*:\d+(\?.*)?$|^\d+$|^\d+(\.\d+){3}$`)
+)
+
+func parseEndpoint(text string) (e endpoint, err error) {
+	e.text = text
+	switch {
+	case udp.IsAddress(text):
+		e.address, err = udp.Parse(text)
+	case text == "-":
+		e.kind = standard
+	case strings.TrimSpace(text) == "":
+		err = errors.New("it is empty: give an address, a file or -")
+	case anyScheme.MatchString(text):
+		err = errors.New("evenflow does not speak that protocol: use udp:// or rtp://, or pipe it through ffmpeg")
+	case nearAddress.MatchString(text):
+		err = errors.New("that looks like an address: write udp://HOST:PORT or rtp://HOST:PORT, or put ./ before a file's name")
+	default:
+		e.kind = file
+	}
+	return e, err
+}
+
+func (e endpoint) sameAs(other endpoint) bool {
+	if e.kind == network && other.kind == network {
+		return e.address.SameDestination(other.address)
+	}
+	return filepath.Clean(e.text) == filepath.Clean(other.text)
+}

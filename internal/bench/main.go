@@ -43,16 +43,19 @@ type work struct {
 	name       string
 	rate       pacer.Bitrate // of each stream
 	streams    int
-	silent     bool // no input comes
+	content    content
 	contenders []contender
 }
 
 func allWork() []work {
 	oneStream := []contender{relay("normal"), relay("max"), relay("eco"), ffmpeg, pion, spin}
+	ours := []contender{relay("normal"), ffmpeg}
 	return []work{
-		{name: "One stream, 10 Mb/s", rate: 10 * pacer.Mbps, streams: 1, contenders: oneStream},
-		{name: "One stream, 100 Mb/s", rate: 100 * pacer.Mbps, streams: 1, contenders: oneStream},
-		{name: "No input", rate: 100 * pacer.Mbps, streams: 1, silent: true, contenders: oneStream[:3]},
+		{name: "One stream, 10 Mb/s", rate: 10 * pacer.Mbps, streams: 1, content: video(packetSize), contenders: oneStream},
+		{name: "One stream, 100 Mb/s", rate: 100 * pacer.Mbps, streams: 1, content: video(packetSize), contenders: oneStream},
+		{name: "Transport stream, 10 Mb/s", rate: 10 * pacer.Mbps, streams: 1, content: transportStream, contenders: ours},
+		{name: "Transport stream, 100 Mb/s", rate: 100 * pacer.Mbps, streams: 1, content: transportStream, contenders: ours},
+		{name: "No input", rate: 100 * pacer.Mbps, streams: 1, contenders: oneStream[:3]},
 	}
 }
 

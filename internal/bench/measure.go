@@ -19,19 +19,17 @@ const (
 	startTime = 300 * time.Millisecond // for a contender to open its sockets
 	warmUp    = 1500 * time.Millisecond
 	drainTime = 1200 * time.Millisecond
-	// The source runs at twice the rate until it is headStart ahead, so that a
-	// relay always has data waiting.
-	headStart = 400 * time.Millisecond
 )
 
 // lane is one stream's source and tap.
 type lane struct {
 	path
-	encoder        *probe.Encoder
+	frame          func(emit func([]byte))
 	played         time.Duration
 	tap            probe.Tap
 	spacing        meter.Spacing
 	sent, received int
+	heard          bool
 
 	first, last pacer.Time // of the measured datagrams
 	bytes       pacer.Size // from the first up to the last
@@ -65,7 +63,7 @@ func (l *lab) measure(w work, c contender) (result, error) {
 		defer tap.Close()
 		paths = append(paths, path{port, port + 2})
 		t.lanes = append(t.lanes, &lane{
-			path: paths[len(paths)-1], tap: tap, encoder: probe.NewEncoder(w.rate, 1, packetSize), spacing: meter.Spacing{Errors: errors},
+			path: paths[len(paths)-1], tap: tap, spacing: meter.Spacing{Errors: errors},
 		})
 	}
 	var err error
@@ -85,14 +83,14 @@ func (l *lab) measure(w work, c contender) (result, error) {
 		defer p.kill()
 		t.processes = append(t.processes, p)
 	}
-	return t.run(l.Length, c.fed && !w.silent)
+	return t.run(l.Length, c.fed && !w.silent())
 }
 
 func (t *trial) run(length time.Duration, feed bool) (result, error) {
 	t.pump(startTime, false, false)
 	t.fed = time.Now()
 	t.pump(warmUp, feed, false)
-	for limit := time.Now().Add(time.Minute); !t.silent && time.Now().Before(limit) && t.anyUnheard(); {
+	for limit := time.Now().Add(time.Minute); !t.silent() && time.Now().Before(limit) && t.anyUnheard(); {
 		t.pump(warmUp, feed, false)
 	}
 	cpuBefore, began := t.cpuTime(), time.Now()
@@ -116,7 +114,7 @@ func (t *trial) run(length time.Duration, feed bool) (result, error) {
 }
 
 func (t *trial) anyUnheard() bool {
-	return slices.ContainsFunc(t.lanes, func(l *lane) bool { return l.received == 0 })
+	return slices.ContainsFunc(t.lanes, func(l *lane) bool { return !l.heard })
 }
 
 func (t *trial) cpuTime() (total time.Duration) {
@@ -135,7 +133,8 @@ func (t *trial) pump(length time.Duration, feed, measure bool) {
 				t.feed(l, probe.FrameInterval*time.Duration(i)/time.Duration(len(t.lanes)))
 			}
 			l.tap.Poll(t.batch, func(d udp.Datagram) {
-				if l.received++; measure {
+				l.heard = true
+				if l.received += t.content.count(d.Data); measure {
 					l.observe(d, rate)
 				}
 			})
@@ -146,10 +145,13 @@ func (t *trial) pump(length time.Duration, feed, measure bool) {
 func (t *trial) feed(l *lane, phase time.Duration) {
 	elapsed := time.Since(t.fed) - phase
 	to := probe.Loopback(l.in).AddrPort()
-	for ; l.played < elapsed+min(elapsed, headStart); l.played += probe.FrameInterval {
-		l.encoder.Frame(func(packet []byte) {
+	if l.frame == nil {
+		l.frame = t.content.source(t.rate)
+	}
+	for ; l.played < elapsed+min(elapsed, t.content.headStart); l.played += probe.FrameInterval {
+		l.frame(func(packet []byte) {
 			if t.source.Send(timer.Now(), packet, to) == nil {
-				l.sent++
+				l.sent += t.content.count(packet)
 			}
 		})
 	}

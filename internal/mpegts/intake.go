@@ -86,6 +86,7 @@ func (t *timeline) notePCR(tr *track, e *entry) {
 	var step Ticks
 	if !in.hasPCR {
 		in.hasPCR, in.pcr, in.firstInterval = true, e.pcr, t.interval
+		in.flagged = in.flagged || t.fresh
 	} else if step = e.pcr.Since(in.pcr); step == 0 && !in.flagged {
 		e.flags |= repeated
 		return

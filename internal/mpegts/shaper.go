@@ -2,6 +2,7 @@ package mpegts
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"evenflow/internal/meter"
@@ -78,6 +79,7 @@ type Shaper struct {
 	stats    Stats
 
 	arrived  pacer.Time // of the latest Put
+	dropped  int        // since a packet was last queued
 	accept   func(*Packet)
 	datagram []byte
 	tried    bool
@@ -147,10 +149,12 @@ func (s *Shaper) take(p *Packet) {
 		s.index++
 	case s.queue.Free() == 0:
 		s.stats.Overflow++
+		s.dropped++
 		s.index++
 		s.troubled = s.mux.position
 	default:
 		s.push(s.arrived, p)
+		s.queue.Back().dropped, s.dropped = uint16(min(s.dropped, math.MaxUint16)), 0
 		if s.splicer != nil {
 			s.splicer.mend(&s.queue.Back().packet)
 		}
@@ -175,7 +179,7 @@ func (s *Shaper) dateUnder(p *pressure, limit int) {
 			return
 		}
 		if e.packet.PID() != NullPID {
-			s.demand.Offer(pacer.Time((e.date - early).Duration()), PacketSize)
+			s.demand.Offer(pacer.Time((e.date - early).Duration()), PacketSize*(1+pacer.Size(e.dropped)))
 			s.demand.Require(s.demand.Offered(), pacer.Time(max(e.date, e.deadline).Duration()))
 		}
 		if s.verbatim == nil {

@@ -29,7 +29,8 @@ type timeline struct {
 type entry struct {
 	packet  Packet
 	flags   entryFlags
-	epoch   uint8 // which of its PID's time bases a PCR is in
+	epoch   uint8  // which of its PID's time bases a PCR is in
+	dropped uint16 // packets just before it that found the queue full
 	index   int64
 	arrived pacer.Time
 	pcr     Ticks // unwrapped

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -134,4 +135,24 @@ func (p Peer) Expect(datagrams ...[]byte) {
 			p.t.Fatalf("datagram %d: got %d bytes %.20q, want %d bytes %.20q", i, len(got), got, len(want), want)
 		}
 	}
+}
+
+// Samples returns the public sample files that match a pattern. They are other
+// people's, so they are not in the repository: EVENFLOW_SAMPLES names their folder.
+func Samples(t testing.TB, pattern string) []string {
+	t.Helper()
+	folder := os.Getenv("EVENFLOW_SAMPLES")
+	paths, _ := filepath.Glob(filepath.Join(folder, pattern))
+	if folder == "" || len(paths) == 0 {
+		Lacking(t, "EVENFLOW_SAMPLES to name a folder with "+pattern)
+	}
+	return paths
+}
+
+// ReadFile returns a file's content.
+func ReadFile(t testing.TB, path string) []byte {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	Must(t, err)
+	return data
 }

@@ -102,7 +102,7 @@ func NewShaper(c Config) *Shaper {
 	if c.Input != Network {
 		capacity = max(capacity, min(max(int(rate.Rate().SizeIn(readAhead)/PacketSize), leastReadAhead), mostReadAhead))
 	}
-	s.timeline.init(capacity)
+	s.init(capacity)
 	s.stats.Capacity = uint64(capacity)
 	s.lossy = c.Input == Network
 	s.mux = newMux(&s.timeline, &s.stats, rate)

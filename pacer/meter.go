@@ -37,3 +37,6 @@ func (m *Meter) Level(now Time) Size {
 	}
 	return m.level
 }
+
+// Empty sets the level to zero.
+func (m *Meter) Empty() { m.level, m.leaked = 0, 0 }

@@ -81,7 +81,7 @@ func ParseBitrate(text string) (Bitrate, error) {
 		return 0, fmt.Errorf("%q is not a rate: write bits a second, such as 8M, 2.5M or 640k", text)
 	}
 	prefix, suffix := parts[1], parts[2]
-	if suffix == "b" || suffix == "B" || suffix == "B/s" || suffix == "Bps" {
+	if suffix == "b" || strings.HasPrefix(suffix, "B") && !strings.HasPrefix(strings.ToLower(suffix), "bit") {
 		return 0, fmt.Errorf("%q could mean bits or bytes: rates are bits a second, so write %s%sbps, or 8 times that for bytes",
 			text, number, prefix)
 	}

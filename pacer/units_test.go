@@ -8,7 +8,7 @@ import (
 
 func TestBitratesAsPeopleWriteThem(t *testing.T) {
 	for want, texts := range map[Bitrate][]string{
-		8 * Mbps:   {"8M", "8m", "8000k", "8000K", "8Mbps", "8MBPS", "8 Mbit/s", " 8 Mb/s ", "8mbit", "8000000", "0.008G", "08M"},
+		8 * Mbps:   {"8M", "8m", "8000k", "8000K", "8Mbps", "8 MBit/s", "8 Mbit/s", " 8 Mb/s ", "8mbit", "8000000", "0.008G", "08M"},
 		19_390_000: {"19.39M"},
 	} {
 		for _, text := range texts {
@@ -18,7 +18,7 @@ func TestBitratesAsPeopleWriteThem(t *testing.T) {
 		}
 	}
 	for cause, texts := range map[string][]string{
-		"bits or bytes": {"8MB", "8Mb", "8 MB/s", "8MBps"},
+		"bits or bytes": {"8MB", "8Mb", "8 MB/s", "8MBps", "8MBPS"},
 		"no unit":       {"8", "2.5"},
 		"not a rate":    {"", "fast", "-8M", "8,5M", "8Mi", "1e6"},
 		"above zero":    {"0", "0M"},

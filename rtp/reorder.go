@@ -8,7 +8,8 @@ import (
 )
 
 // Reorder puts one source's packets back in order and drops duplicates. A packet
-// that is in order passes at once. It has no clock, and does not allocate once made.
+// that is in order passes at once, but for the first, which waits a third of the
+// time for any before it. It has no clock, and does not allocate once made.
 type Reorder struct {
 	// Lost counts packets given up on. Of those dropped, Late came after that or
 	// from far outside the sequence, and Duplicates had come before.
@@ -18,6 +19,7 @@ type Reorder struct {
 	wait time.Duration
 
 	started  bool
+	opening  bool // nothing has been emitted yet, so it is not known where the sequence starts
 	next     uint16
 	accepted pacer.Time // when a packet last fitted the sequence
 	stray    uint16     // the last that did not
@@ -66,7 +68,7 @@ func (r *Reorder) Put(now pacer.Time, p Packet) {
 			return
 		}
 		r.Reset()
-		r.started, r.next = true, p.Sequence
+		r.started, r.opening, r.next = true, true, p.Sequence-uint16(window/4)
 	}
 	if at := r.place(p.Sequence); at.held {
 		r.Duplicates++
@@ -80,7 +82,7 @@ func (r *Reorder) Put(now pacer.Time, p Packet) {
 		r.skip() // out of room
 	}
 	*r.place(p.Sequence) = place{sequence: p.Sequence, seen: true}
-	r.next++
+	r.next, r.opening = r.next+1, false
 	r.emit(p.Payload, now)
 	r.release()
 }
@@ -109,15 +111,16 @@ func (r *Reorder) hold(now pacer.Time, p Packet) bool {
 // skip gives up on the next packet.
 func (r *Reorder) skip() {
 	*r.place(r.next) = place{}
-	r.next++
-	r.Lost++
+	if r.next++; !r.opening {
+		r.Lost++
+	}
 	r.release()
 }
 
 // release emits the held packets that are now in order.
 func (r *Reorder) release() {
 	for at := r.place(r.next); at.held; at = r.place(r.next) {
-		at.held = false
+		at.held, r.opening = false, false
 		r.next++
 		r.holding--
 		r.emit(r.store.Bytes(at.span), at.at)
@@ -135,6 +138,9 @@ func (r *Reorder) Held() int { return r.holding }
 func (r *Reorder) Due() pacer.Time {
 	if r.arrivals.Len() == 0 {
 		return pacer.Never
+	}
+	if r.opening {
+		return r.arrivals.At(0).at.Add(r.wait / 3)
 	}
 	return r.arrivals.At(0).at.Add(r.wait)
 }

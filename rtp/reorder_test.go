@@ -56,7 +56,9 @@ func TestReorderUndoesJitterAndDuplication(t *testing.T) {
 
 func TestReorderGivesUpInTimeAndFollowsAJump(t *testing.T) {
 	r, got := collect(400_000)
-	r.Put(0, numbered(1))
+	r.Put(-1e8, numbered(1))
+	r.Put(-9e7, numbered(0))
+	r.Expire(0)
 	r.Put(5, numbered(3))
 	if r.Due() != 5+1e8 || r.Held() != 1 {
 		t.Fatalf("due at %d, holding %d", r.Due(), r.Held())
@@ -65,7 +67,8 @@ func TestReorderGivesUpInTimeAndFollowsAJump(t *testing.T) {
 	for _, sequence := range []uint16{2, 50_000, 4, 20_000, 20_001, 20_002} {
 		r.Put(1e8+10, numbered(sequence))
 	}
-	if want := []uint16{1, 3, 4, 20_001, 20_002}; !slices.Equal(*got, want) || r.Lost != 1 || r.Late != 3 {
+	r.Reset()
+	if want := []uint16{0, 1, 3, 4, 20_001, 20_002}; !slices.Equal(*got, want) || r.Lost != 1 || r.Late != 3 {
 		t.Fatalf("got %v, with %d lost and %d late", *got, r.Lost, r.Late)
 	}
 }

@@ -13,8 +13,8 @@ import (
 // Config describes one stream. Each field is also a flag of `evenflow relay`.
 // Start from [Defaults].
 type Config struct {
-	Input   string   `arg:"" help:"udp://:5000, rtp://@239.1.1.1:5004, a transport stream file, or - for stdin."`
-	Outputs []string `arg:"" name:"output" help:"udp://HOST:PORT, rtp://HOST:PORT, a file, or - for stdout."`
+	Input   string   `arg:"" help:"udp://:5000, rtp://@239.1.1.1:5004, a transport stream file, a capture, or - for stdin."`
+	Outputs []string `arg:"" name:"output" help:"udp://HOST:PORT, rtp://HOST:PORT, a file, a .pcap to record, or - for stdout."`
 
 	Rate      Rate        `required:"" placeholder:"RATE" help:"Bits a second, such as 8M or 640k; or 'source', to smooth a constant transport stream at its own rate."`
 	Mode      Mode        `default:"auto" help:"ts: make a transport stream constant. packets: relay datagrams byte for byte. auto: whichever fits the input."`
@@ -24,6 +24,7 @@ type Config struct {
 
 	Latency time.Duration `default:"300ms" help:"How far to look ahead in a live transport stream. It also absorbs network jitter."`
 	OnIdle  IdlePolicy    `default:"stop" help:"When the input stops: stop the output after a second, or fill to keep the carrier up."`
+	Flow    string        `placeholder:"FLOW" help:"Which flow of a capture to replay: an SSRC, a port or an address, as analyze prints."`
 	Loop    bool          `help:"Repeat the input file."`
 	Force   bool          `help:"Overwrite output files."`
 }

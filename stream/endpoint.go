@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"evenflow/internal/udp"
@@ -54,4 +55,9 @@ func (e endpoint) sameAs(other endpoint) bool {
 		return e.address.SameDestination(other.address)
 	}
 	return filepath.Clean(e.text) == filepath.Clean(other.text)
+}
+
+// isCapture reports whether an output is to be recorded as a pcap file.
+func (e endpoint) isCapture() bool {
+	return e.kind == file && slices.Contains([]string{".pcap", ".pcapng", ".cap"}, strings.ToLower(filepath.Ext(e.text)))
 }

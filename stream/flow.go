@@ -51,6 +51,7 @@ type flow struct {
 	sender         netip.AddrPort
 	heard          pacer.Time
 
+	draining bool
 	ended    bool  // no more input will come
 	inputErr error // why not, unless it just came to its end
 	finished bool
@@ -66,7 +67,7 @@ func newFlow(shaper shaper, outputs []output) *flow {
 func (f *flow) receive(now pacer.Time, d udp.Datagram) {
 	f.received.add(len(d.Data))
 	if f.rtcp != nil && f.sender.IsValid() && d.From != f.sender {
-		f.rtcp.senderChanged()
+		f.rtcp.senderChanged(f.heard)
 	}
 	f.sender, f.heard = d.From, now
 	f.shaper.put(now, d)
@@ -81,14 +82,15 @@ func (f *flow) end(now pacer.Time) {
 
 // Due implements engine.Flow.
 func (f *flow) Due() pacer.Time {
-	if due := f.shaper.due(); due != pacer.Never && !f.finished {
-		return max(due, f.pausedUntil)
-	}
-	f.spacing.Pause()
-	if f.ended || f.shaper.err() != nil {
+	due := f.shaper.due()
+	if due == pacer.Never && f.ended || f.shaper.err() != nil {
 		f.finish()
 	}
-	return pacer.Never
+	if due == pacer.Never || f.finished {
+		f.spacing.Pause()
+		return pacer.Never
+	}
+	return max(due, f.pausedUntil)
 }
 
 func (f *flow) finish() {
@@ -148,6 +150,7 @@ func (f *flow) queued() uint64 {
 func (f *flow) report(now pacer.Time, stats *Stats) {
 	stats.Received, stats.Sent = f.received, f.sent
 	stats.Sender, stats.Silence = f.sender, now.Sub(f.heard)
+	stats.Draining = f.draining
 	f.shaper.report(stats)
 	if f.rtcp != nil {
 		stats.RTCP = f.rtcp.stats

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"evenflow/internal/mpegts"
 	"evenflow/internal/timer"
@@ -16,8 +17,8 @@ const feedChunks = 16
 // feed brings a source to the pacing thread. A goroutine does the blocking reads,
 // and waits when the thread has no room: that is the back-pressure.
 type feed struct {
-	cbr     *mpegts.Shaper
-	release func() // closes the source
+	cbr     *mpegts.Shaper // nil if the source is timed
+	release func()         // closes the source
 
 	chunks chan fed
 	spare  chan []byte
@@ -54,6 +55,7 @@ func startFeed(from source, cbr *mpegts.Shaper, release func()) (*feed, error) {
 }
 
 func (f *feed) pump(from source) {
+	var began time.Time
 	for next := (fed{}); next.err == nil; {
 		select {
 		case next.buffer = <-f.spare:
@@ -61,6 +63,16 @@ func (f *feed) pump(from source) {
 			return
 		}
 		next.chunk, next.err = from.read(next.buffer)
+		if began.IsZero() {
+			began = time.Now()
+		}
+		if wait := next.Arrived.Sub(0) - time.Since(began); next.timed && wait > 0 {
+			select {
+			case <-time.After(wait):
+			case <-f.closed:
+				return
+			}
+		}
 		f.chunks <- next // never blocks: there are only so many buffers
 		f.bellMu.Lock()
 		if f.bell != nil {
@@ -71,17 +83,25 @@ func (f *feed) pump(from source) {
 }
 
 func (f *feed) connect(w *wiring) error {
-	w.flow.resume = func() {
-		if f.blocked && f.cbr.Room() > 0 {
-			f.blocked = false
-			f.bell.Ring()
-		}
+	if f.cbr != nil {
+		w.flow.resume = f.resume
 	}
 	return w.watch(f.bell.Source(), func(now pacer.Time, limit int) { f.read(now, w.flow, limit) })
 }
 
+func (f *feed) resume() {
+	if f.blocked && f.cbr.Room() > 0 {
+		f.blocked = false
+		f.bell.Ring()
+	}
+}
+
 // read passes on about as much as limit datagrams would hold. The bell stays rung while there is more.
 func (f *feed) read(now pacer.Time, to *flow, limit int) {
+	if to.ended {
+		f.bell.Silence()
+		return
+	}
 	if !f.refill() {
 		// The goroutine rings after it sends, so look once more after silencing.
 		if f.bell.Silence(); len(f.chunks) > 0 {
@@ -94,18 +114,17 @@ func (f *feed) read(now pacer.Time, to *flow, limit int) {
 			to.inputErr = err
 		}
 		to.end(now)
-		f.bell.Silence()
 		return
 	}
 	f.current.pour(now, to, f.cbr, limit*7*mpegts.PacketSize)
-	if f.blocked = f.cbr.Room() == 0; f.blocked {
+	if f.blocked = f.cbr != nil && f.cbr.Room() == 0; f.blocked {
 		f.bell.Silence()
 	}
 }
 
 // refill reports whether there is a chunk, or an error, in hand.
 func (f *feed) refill() bool {
-	if len(f.current.Data) > 0 || f.current.err != nil {
+	if f.current.buffer != nil && !f.current.spent {
 		return true
 	}
 	if f.current.buffer != nil {
@@ -121,8 +140,10 @@ func (f *feed) refill() bool {
 }
 
 func (f *feed) cut(now pacer.Time, w *wiring) {
-	w.flow.ended, f.blocked = true, false
-	f.cbr.Cut(now)
+	if f.cbr != nil {
+		f.cbr.Cut(now)
+	}
+	w.flow.end(now)
 }
 
 func (f *feed) report(*Stats) {}

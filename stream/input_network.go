@@ -36,10 +36,7 @@ func openNetInput(s *setup) (*netInput, error) {
 	if err != nil {
 		return nil, err
 	}
-	if got := media.ReceiveBuffer(); got > 0 && got < want-1 {
-		s.notef("the system capped the socket buffer at %d bytes, not the %d asked for, so a large burst may be lost: raise it with `sysctl -w net.core.rmem_max=%d`",
-			got, want, want)
-	}
+	s.noteCap(media.ReceiveBuffer(), want, "net.core.rmem_max")
 	in := &netInput{address: address, media: media}
 	if address.RTP {
 		if in.control, err = udp.Listen(address.Above(1), rtcpAllowance); err != nil {
@@ -48,6 +45,14 @@ func openNetInput(s *setup) (*netInput, error) {
 		}
 	}
 	return in, nil
+}
+
+// noteCap tells the user if the system granted less socket buffer than was asked for.
+func (s *setup) noteCap(got, want int, setting string) {
+	if got > 0 && got < want-1 {
+		s.notef("the system capped a socket buffer at %d bytes, not the %d asked for, so a large burst may be lost: raise it with `sysctl -w %s=%d`",
+			got, want, setting, want)
+	}
 }
 
 func (in *netInput) connect(w *wiring) error {
@@ -63,6 +68,7 @@ func (in *netInput) deliver(f *flow, now pacer.Time, d udp.Datagram) {
 	switch {
 	case f.rtcp != nil && rtp.IsRTCP(d.Data):
 		f.rtcp.fromSender(now, d, sharedPort)
+	case f.ended:
 	case in.address.Accepts(d.From.Addr()):
 		f.receive(now, d)
 	default:
@@ -70,10 +76,11 @@ func (in *netInput) deliver(f *flow, now pacer.Time, d udp.Datagram) {
 	}
 }
 
-// cut takes what reached the socket before now, but does not let a flood keep it reading.
+// cut takes what reached the socket before now, but does not let a flood keep it
+// reading. From then on only RTCP is passed on.
 func (in *netInput) cut(now pacer.Time, w *wiring) {
-	const mostBatches = 128
-	for range mostBatches {
+	const leastCharge = 256 // the system charges at least twice this for a datagram, and doubles the buffer
+	for left := max(in.media.ReceiveBuffer(), leastSocketBuffer) / leastCharge; left > 0 && !w.flow.ended; left -= engine.MaxRead {
 		datagrams := in.media.Receive(w.batch, engine.MaxRead)
 		for _, d := range datagrams {
 			in.deliver(w.flow, now, d)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 
 	"evenflow/internal/engine"
@@ -47,47 +48,40 @@ func (e *Engine) openFile(ctx context.Context, stream *Stream) (err error) {
 	if err != nil {
 		return s.inputFault(err)
 	}
+	var outputs []output
 	defer func() {
 		if err != nil {
 			file.close()
+			_ = closeOutputs(outputs, false)
 		}
 	}()
 	virtual := !slices.ContainsFunc(s.outputs, func(o endpoint) bool { return !o.writesAtFullSpeed() })
-	if err := s.checkFile(file, virtual); err != nil {
+	if err := s.checkFile(ctx, file, virtual); err != nil {
 		return err
 	}
-	outputs, err := openOutputs(s, file, virtual)
-	if err != nil {
+	if outputs, err = openOutputs(s, file, virtual); err != nil {
 		return err
 	}
-	kind := mpegts.Pipe
-	if virtual || file.regular() {
-		kind = mpegts.File
+	if !virtual {
+		return e.playFile(ctx, stream, file, outputs)
 	}
-	shaper, source := newTSShaper(s, kind), newTSSource(file, s.Loop)
-	stream.flow = newFlow(shaper, outputs)
-	if virtual {
-		stream.driver = &simulation{flow: stream.flow, cbr: shaper.cbr, source: source, whole: file.regular(), release: file.close}
-		if file.regular() {
-			stream.converts = file
-		}
-		return nil
+	run, err := s.newSimulation(file, outputs)
+	stream.flow, stream.driver, stream.whole = run.flow, run, run.whole
+	if run.whole && run.cbr != nil {
+		stream.converts = file
 	}
-	var in *feed
-	if err = vet(ctx, s, file); err == nil {
-		in, err = startFeed(source, shaper.cbr, file.close)
-	}
-	if err != nil {
-		_ = closeOutputs(outputs, false)
-		return err
-	}
-	stream.driver = e.wire(stream, in)
-	return nil
+	return err
 }
 
 // checkFile checks the settings that depend on what the input turned out to be.
-func (s *setup) checkFile(file *inputFile, virtual bool) error {
-	switch {
+func (s *setup) checkFile(ctx context.Context, file *inputFile, virtual bool) error {
+	switch isCapture := file.holdsCapture(); {
+	case isCapture && s.Loop:
+		s.faultf("loop", "a capture's sequence numbers would repeat: leave it out")
+	case isCapture:
+		return s.chooseFlow(ctx, file)
+	case s.Flow != "":
+		s.faultf("flow", "it chooses among the flows of a capture file, which %q is not: leave it out", s.Input)
 	case s.Mode == Packets:
 		s.faultf("mode", "a file or pipe has no datagrams to keep as they are: leave out the mode, or use rate 'source' to change no byte")
 	case s.bitrate < mpegts.MinRate:
@@ -100,16 +94,31 @@ func (s *setup) checkFile(file *inputFile, virtual bool) error {
 	return errors.Join(s.faults...)
 }
 
-// vet refuses a file that would not play cleanly, before any of it is sent.
-func vet(ctx context.Context, s *setup, file *inputFile) error {
-	if !file.regular() {
-		return nil
+// playFile plays a file or pipe in real time. A transport stream file that
+// would not play cleanly is refused before any of it is sent.
+func (e *Engine) playFile(ctx context.Context, stream *Stream, file *inputFile, outputs []output) error {
+	s, kind := stream.setup, mpegts.Pipe
+	if file.regular() && !file.holdsCapture() {
+		kind = mpegts.File
+		stats, err := simulate(ctx, *s, file, nil)
+		if err == nil {
+			err = refusal(ctx, *s, file, &stats)
+		}
+		if err != nil {
+			return err
+		}
+		debug.FreeOSMemory() // the trial's read-ahead
 	}
-	stats, err := tryFile(ctx, *s, file, s.Rate)
+	from, shaper, cbr, err := s.readFile(file, kind, timer.Now())
 	if err != nil {
 		return s.inputFault(err)
 	}
-	return refusal(ctx, s, file, &stats)
+	in, err := startFeed(from, cbr, file.close)
+	if err == nil {
+		stream.flow = newFlow(shaper, outputs)
+		stream.driver = e.wire(stream, in)
+	}
+	return err
 }
 
 func (s *setup) inputFault(err error) error {
@@ -140,11 +149,17 @@ func openOutputs(s *setup, input *inputFile, virtual bool) (outputs []output, er
 
 func openOutput(s *setup, e endpoint, input *inputFile, virtual bool) (output, error) {
 	if e.kind == network {
-		return openNetOutput(e)
+		return openNetOutput(s, e)
 	}
 	file, err := openFileOutput(e, input, s.Force, virtual && input.regular())
-	if err != nil || virtual {
-		return file, err
+	if err != nil {
+		return nil, err
+	}
+	if e.isCapture() {
+		file.recording = s.recording.on(virtual)
+	}
+	if virtual {
+		return file, nil
 	}
 	return startSpool(file, s.bitrate), nil
 }

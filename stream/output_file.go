@@ -11,15 +11,17 @@ import (
 
 	"golang.org/x/term"
 
+	"evenflow/internal/capture"
 	"evenflow/pacer"
 )
 
 // fileOutput writes to a file or a pipe, and blocks when that does. It harms no
 // existing file until it has something to write.
 type fileOutput struct {
-	file   *os.File
-	buffer *bufio.Writer
-	stats  OutputStats
+	file      *os.File
+	buffer    *bufio.Writer
+	stats     OutputStats
+	recording *recording // nil unless it is a capture
 
 	open    func() (*os.File, error) // if file is not open yet
 	created bool
@@ -88,16 +90,23 @@ func (o *fileOutput) begin() (err error) {
 		err = o.file.Truncate(0)
 	}
 	o.buffer = bufio.NewWriterSize(o.file, 256<<10)
+	if o.recording != nil && err == nil {
+		o.recording.writer, err = capture.NewWriter(o.buffer)
+	}
 	return err
 }
 
 func (o *fileOutput) stage(packet) {}
 
-func (o *fileOutput) write(_ pacer.Time, p packet) {
+func (o *fileOutput) write(now pacer.Time, p packet) {
 	if o.buffer == nil {
 		o.stats.LastError = o.begin()
 	}
-	if o.stats.LastError == nil {
+	switch {
+	case o.stats.LastError != nil:
+	case o.recording != nil:
+		o.stats.LastError = o.recording.write(now, p)
+	default:
 		_, o.stats.LastError = o.buffer.Write(p.payload())
 	}
 	if o.stats.LastError == nil {

@@ -22,13 +22,16 @@ type netOutput struct {
 	stats   OutputStats
 }
 
-func openNetOutput(e endpoint) (o *netOutput, err error) {
+func openNetOutput(s *setup, e endpoint) (o *netOutput, err error) {
 	a := e.address
 	o = &netOutput{to: a.AddrPort(), stats: OutputStats{Address: e.text}}
 	if a.RTP {
 		o.media, o.control, err = udp.DialPair(a)
 	} else {
 		o.media, err = udp.Dial(a, 0)
+	}
+	if err == nil && a.BufferSize > 0 {
+		s.noteCap(o.media.SendBuffer(), a.BufferSize, "net.core.wmem_max")
 	}
 	return o, err
 }

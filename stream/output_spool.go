@@ -33,9 +33,10 @@ type spool struct {
 
 // piece is all or part of a datagram.
 type piece struct {
-	data []byte
-	at   pacer.Time
-	more bool
+	data   []byte
+	at     pacer.Time
+	header int
+	more   bool
 }
 
 func startSpool(to *fileOutput, rate pacer.Bitrate) *spool {
@@ -58,7 +59,7 @@ func (s *spool) run() {
 		if p.more {
 			continue
 		}
-		s.to.write(p.at, packet{data: datagram})
+		s.to.write(p.at, packet{datagram, p.header})
 		if datagram = datagram[:0]; len(s.queue) == 0 {
 			s.to.flush()
 		}
@@ -81,7 +82,7 @@ func (s *spool) state() outputState {
 }
 
 func (s *spool) write(now pacer.Time, p packet) {
-	data := p.payload()
+	data := p.data
 	switch s.lastSize = len(data); s.state() {
 	case dead:
 		s.stats.Failed++
@@ -94,7 +95,7 @@ func (s *spool) write(now pacer.Time, p packet) {
 			buffer := <-s.spare
 			n := copy(buffer, data)
 			data, more = data[n:], n < len(data)
-			s.queue <- piece{buffer[:n], now, more}
+			s.queue <- piece{buffer[:n], now, p.header, more}
 		}
 	}
 }

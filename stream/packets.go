@@ -21,13 +21,15 @@ const (
 
 // packetShaper is the plain leaky bucket: datagrams leave unchanged and in order.
 type packetShaper struct {
-	bucket *pacer.Bucket[waiting]
-	store  ring.Arena
-	buffer pacer.Depth
-	rate   pacer.Rate
+	bucket  *pacer.Bucket[waiting]
+	store   ring.Arena
+	buffer  pacer.Depth
+	bitrate pacer.Bitrate
 
-	demand      meter.Demand
-	demandUntil pacer.Time
+	demand                   meter.Demand
+	demandUntil              pacer.Time
+	unbounded                *pacer.Meter // what would wait if nothing were dropped
+	bufferNeeded, mostQueued pacer.Size
 
 	overflowed      uint64
 	delay, maxDelay time.Duration
@@ -49,10 +51,11 @@ func newPacketShaper(s *setup) *packetShaper {
 			Burst:     s.burst,
 			Tolerance: s.tolerance(),
 		}),
-		store:  ring.NewArena(int(s.capacity), largestDatagram),
-		buffer: s.Buffer,
-		rate:   s.bitrate.Rate(),
-		demand: meter.NewDemand(),
+		store:     ring.NewArena(int(s.capacity), largestDatagram),
+		buffer:    s.Buffer,
+		bitrate:   s.bitrate,
+		demand:    meter.NewDemand(),
+		unbounded: pacer.NewMeter(s.bitrate.Rate(), MaxBuffer),
 	}
 }
 
@@ -62,6 +65,7 @@ func (p *packetShaper) put(now pacer.Time, d udp.Datagram) {
 	if p.bucket.Fits(now, size) {
 		span, _ := p.store.Store(d.Data) // the arena has room for whatever fits the bucket
 		_ = p.bucket.Push(now, waiting{span, now}, size)
+		p.mostQueued = max(p.mostQueued, p.bucket.Level())
 		return
 	}
 	p.overflowed++
@@ -71,7 +75,11 @@ func (p *packetShaper) put(now pacer.Time, d udp.Datagram) {
 func (p *packetShaper) measureDemand(now pacer.Time, size pacer.Size) {
 	if p.bucket.Len() == 0 && now > p.demandUntil {
 		p.demand.Reset()
+		p.unbounded.Empty()
+		p.bufferNeeded = 0
 	}
+	p.unbounded.Allow(now, size)
+	p.bufferNeeded = max(p.bufferNeeded, p.unbounded.Level(now))
 	p.demand.Offer(now, size)
 	// What has arrived must be gone within a buffer's time, or all but a buffer's size of it now.
 	p.demand.Require(p.demand.Offered()-p.buffer.Size, now.Add(p.buffer.Time))
@@ -89,7 +97,7 @@ func (p *packetShaper) sent(now pacer.Time) time.Duration {
 	p.store.Release(oldest.span)
 	p.delay = now.Sub(oldest.arrived)
 	p.maxDelay = max(p.maxDelay, p.delay)
-	return p.rate.TimeFor(pacer.Size(len(p.store.Bytes(oldest.span))))
+	return p.bitrate.Rate().TimeFor(pacer.Size(len(p.store.Bytes(oldest.span))))
 }
 
 func (p *packetShaper) end(pacer.Time) {}
@@ -99,12 +107,15 @@ func (p *packetShaper) report(stats *Stats) {
 	stats.Mode = Packets
 	stats.Queued.Datagrams += uint64(p.bucket.Len())
 	stats.Queued.Bytes = p.bucket.Level()
-	stats.Fill = min(float64(p.bucket.Level())/float64(p.buffer.At(p.rate)), 1)
+	stats.Fill = min(float64(p.bucket.Level())/float64(p.buffer.At(p.bitrate.Rate())), 1)
 	stats.Dropped[Overflow] += p.overflowed
 	if p.bucket.Len() > 0 {
 		stats.Delay = p.delay
 	}
 	stats.MaxDelay = max(stats.MaxDelay, p.maxDelay)
 	stats.WrittenOff += p.bucket.WrittenOff()
-	stats.RateNeeded = p.demand.Sustained()
+	stats.MostQueued = max(stats.MostQueued, p.mostQueued)
+	if stats.RateNeeded = p.demand.Sustained(); p.demand.Mean() < p.bitrate {
+		stats.BufferNeeded = p.bufferNeeded
+	}
 }

@@ -14,7 +14,7 @@ import (
 type input interface {
 	// connect starts watching for data.
 	connect(w *wiring) error
-	// cut ends the flow's input before its time. Nothing is watched any more.
+	// cut ends the flow's input before its time.
 	cut(now pacer.Time, w *wiring)
 	report(stats *Stats)
 	close()
@@ -62,13 +62,6 @@ func (w *wiring) connect() error {
 	return err
 }
 
-func (w *wiring) disconnect() {
-	for _, watch := range w.watches {
-		w.thread.Forget(watch)
-	}
-	w.watches = nil
-}
-
 func (w *wiring) start() (err error) {
 	w.thread.Do(func() {
 		w.thread.Add(&w.slot)
@@ -84,7 +77,9 @@ func (w *wiring) wait(ctx context.Context) {
 	}
 	w.thread.Do(func() {
 		w.flow.finish()
-		w.disconnect()
+		for _, watch := range w.watches {
+			w.thread.Forget(watch)
+		}
 		w.thread.Remove(&w.slot)
 	})
 }
@@ -94,7 +89,7 @@ func (w *wiring) do(f func(now pacer.Time)) { w.thread.Do(func() { f(timer.Now()
 func (w *wiring) drain() {
 	w.do(func(now pacer.Time) {
 		if !w.flow.finished {
-			w.disconnect()
+			w.flow.draining = true
 			w.input.cut(now, w)
 			w.thread.Refresh(&w.slot)
 		}

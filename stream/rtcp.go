@@ -3,6 +3,7 @@ package stream
 import (
 	"net/netip"
 
+	"evenflow/internal/ring"
 	"evenflow/internal/udp"
 	"evenflow/pacer"
 	"evenflow/rtp"
@@ -15,7 +16,8 @@ const (
 	leastRTCPRate = 64 * pacer.Kbps
 	rtcpAllowance = 128 << 10
 
-	largestGoodbye = 1500
+	mostGoodbyes = 64
+	goodbyeSpace = 16 << 10
 )
 
 // lane is the port that a piece of RTCP travels on. It leaves on the lane it came by.
@@ -32,22 +34,30 @@ type rtcpRelay struct {
 	input          *netInput
 	forward, back  *pacer.Meter
 	senderOfReport netip.AddrPort // where RTCP last came from on the port above
-	stats          RTCPStats
+
+	reported pacer.Time // and when
+	stats    RTCPStats
 
 	// A BYE alone waits for the media before it, as a receiver stops on reading one.
-	goodbye      []byte
-	goodbyeLane  lane
-	goodbyeAfter uint64 // datagrams still to be sent first
+	goodbyes ring.Ring[heldGoodbye]
+	store    ring.Arena
+}
+
+type heldGoodbye struct {
+	span  ring.Span
+	by    lane
+	after uint64 // the count of datagrams sent at which it goes
 }
 
 func newRTCPRelay(f *flow, input *netInput, rate pacer.Bitrate) *rtcpRelay {
 	limit := max(rate/rtcpShare, leastRTCPRate).Rate()
 	return &rtcpRelay{
-		flow:    f,
-		input:   input,
-		forward: pacer.NewMeter(limit, rtcpAllowance),
-		back:    pacer.NewMeter(limit, rtcpAllowance),
-		goodbye: make([]byte, 0, largestGoodbye),
+		flow:     f,
+		input:    input,
+		forward:  pacer.NewMeter(limit, rtcpAllowance),
+		back:     pacer.NewMeter(limit, rtcpAllowance),
+		goodbyes: ring.New[heldGoodbye](mostGoodbyes),
+		store:    ring.NewArena(goodbyeSpace, 0),
 	}
 }
 
@@ -70,24 +80,30 @@ func (r *rtcpRelay) fromSender(now pacer.Time, d udp.Datagram, by lane) {
 		return
 	}
 	if by == portAbove {
-		r.senderOfReport = d.From
+		r.senderOfReport, r.reported = d.From, now
 	}
-	if len(d.Data) <= largestGoodbye && rtp.SaysGoodbye(d.Data) && r.goodbyeAfter == 0 {
-		if r.goodbyeAfter = r.flow.queued(); r.goodbyeAfter > 0 {
-			r.goodbye, r.goodbyeLane = append(r.goodbye[:0], d.Data...), by
+	if rtp.SaysGoodbye(d.Data) && r.goodbyes.Free() > 0 && r.flow.queued() > 0 {
+		if span, ok := r.store.Store(d.Data); ok {
+			*r.goodbyes.Push() = heldGoodbye{span, by, r.flow.sent.Datagrams + r.flow.queued()}
 			return
 		}
 	}
 	r.toReceivers(now, d.Data, by)
 }
 
-func (r *rtcpRelay) senderChanged() { r.senderOfReport = netip.AddrPort{} }
+// senderChanged forgets where reports come from, unless one came after the old sender was last heard.
+func (r *rtcpRelay) senderChanged(lastHeard pacer.Time) {
+	if r.reported <= lastHeard {
+		r.senderOfReport = netip.AddrPort{}
+	}
+}
 
 func (r *rtcpRelay) mediaSent(now pacer.Time) {
-	if r.goodbyeAfter > 0 {
-		if r.goodbyeAfter--; r.goodbyeAfter == 0 {
-			r.toReceivers(now, r.goodbye, r.goodbyeLane)
-		}
+	for r.goodbyes.Len() > 0 && r.goodbyes.At(0).after <= r.flow.sent.Datagrams {
+		held := r.goodbyes.At(0)
+		r.toReceivers(now, r.store.Bytes(held.span), held.by)
+		r.store.Release(held.span)
+		r.goodbyes.PopFront()
 	}
 }
 

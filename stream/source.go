@@ -29,11 +29,18 @@ type source interface {
 // chunk is a piece of a source.
 type chunk struct {
 	udp.Datagram
-	seam bool // the file starts over here
+	timed bool // it is one datagram, due at the time Arrived from the start
+	seam  bool // the file starts over here
+	spent bool // all of it has been poured
 }
 
-// pour gives a transport stream as much of a chunk as it has room for, up to limit bytes.
+// pour gives a flow a datagram or, up to limit, as many bytes as its transport stream has room for.
 func (c *chunk) pour(now pacer.Time, f *flow, cbr *mpegts.Shaper, limit int) {
+	if c.timed {
+		f.receive(now, c.Datagram)
+		c.spent = true
+		return
+	}
 	if c.seam {
 		cbr.Seam()
 		c.seam = false
@@ -42,6 +49,18 @@ func (c *chunk) pour(now pacer.Time, f *flow, cbr *mpegts.Shaper, limit int) {
 		f.receive(now, udp.Datagram{Data: c.Data[:n]})
 		c.Data = c.Data[n:]
 	}
+	c.spent = len(c.Data) == 0
+}
+
+// readFile returns the source and the shaper for a file or pipe. cbr is the
+// shaper's core if that sets the pace of reading, and nil for a capture, which has its own.
+func (s *setup) readFile(file *inputFile, kind mpegts.Input, now pacer.Time) (_ source, _ shaper, cbr *mpegts.Shaper, err error) {
+	if file.holdsCapture() {
+		from, err := newCaptureSource(file, s.filter)
+		return from, newShaper(s, now), nil, err
+	}
+	ts := newTSShaper(s, kind)
+	return newTSSource(file, s.Loop), ts, ts.cbr, nil
 }
 
 // inputFile is a file, a pipe or stdin, opened to be read.

@@ -15,6 +15,8 @@ type Stats struct {
 	Uptime time.Duration
 	// Virtual is set if the stream runs at full speed, and its times are on a virtual clock.
 	Virtual bool
+	// Draining is set once the stream has been told to drain.
+	Draining bool
 	// Mode is what the stream is treated as: Auto only until there is input.
 	Mode Mode
 	// Rate is 0 while the source's own rate is still unknown.
@@ -24,6 +26,8 @@ type Stats struct {
 	Dropped                Drops
 	// Fill is how full the bucket is, from 0 to 1.
 	Fill float64
+	// MostQueued is the most that has waited at once.
+	MostQueued pacer.Size
 
 	// Delay is how long the latest datagram waited, or 0 when none is waiting.
 	Delay, MaxDelay time.Duration
@@ -33,6 +37,9 @@ type Stats struct {
 	WrittenOff time.Duration
 	// RateNeeded is the lowest rate that would have carried the input of late.
 	RateNeeded pacer.Bitrate
+	// BufferNeeded is the buffer that would have done so at the present rate,
+	// or 0 if the input's mean is over that rate.
+	BufferNeeded pacer.Size
 
 	// Sender is where the latest datagram came from, and Silence is how long ago.
 	Sender  netip.AddrPort

@@ -31,7 +31,8 @@ type Stream struct {
 	setup    *setup
 	driver   driver
 	flow     *flow      // touched only through the driver
-	converts *inputFile // set if the outputs are kept only if all goes well
+	whole    bool       // the outputs are kept only if all goes well
+	converts *inputFile // the transport stream file, if so
 	started  pacer.Time
 
 	stop context.CancelFunc
@@ -56,12 +57,14 @@ func (s *Stream) run(ctx context.Context) {
 	case err != nil:
 		s.err = s.setup.inputFault(err)
 	case s.converts != nil:
-		s.err = refusal(ctx, s.setup, s.converts, &final)
+		s.err = refusal(ctx, *s.setup, s.converts, &final)
+	case final.TS.Variable:
+		s.err = ErrVariable
 	default:
 		s.err = Damage(&Stats{}, &final)
 	}
 	s.driver.close()
-	s.err = errors.Join(s.err, closeOutputs(s.flow.outputs, ctx.Err() == nil && (s.err == nil || s.converts == nil)))
+	s.err = errors.Join(s.err, closeOutputs(s.flow.outputs, ctx.Err() == nil && (s.err == nil || !s.whole)))
 }
 
 // Drain stops taking input. The stream ends when what is queued has left at the

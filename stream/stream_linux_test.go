@@ -119,7 +119,7 @@ func TestGoodbyeFollowsTheMediaBeforeIt(t *testing.T) {
 	port := testkit.Port(t)
 	receiver := testkit.NewPeer(t, port+2)
 	start(t, config(pacer.Mbps, testkit.URL("rtp", port), testkit.URL("rtp", port+2)))
-	datagrams := append(numbered(10, 1000), goodbye)
+	datagrams := append(numbered(10, 1000), goodbye, goodbye)
 	testkit.NewPeer(t, 0).Send(port, datagrams...)
 	receiver.Expect(datagrams...)
 }

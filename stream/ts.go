@@ -1,10 +1,12 @@
 package stream
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"time"
 
+	"evenflow/internal/capture"
 	"evenflow/internal/mpegts"
 	"evenflow/internal/udp"
 	"evenflow/pacer"
@@ -59,6 +61,7 @@ func (t *tsShaper) report(stats *Stats) {
 	stats.Mode, stats.TS, stats.Unpacked = TS, t.cbr.Stats(), t.unpacked
 	ts := &stats.TS
 	stats.Fill = float64(ts.Queued) / float64(ts.Capacity)
+	stats.MostQueued = max(stats.MostQueued, pacer.Size(ts.MostQueued)*mpegts.PacketSize)
 	stats.Delay, stats.MaxDelay = ts.Delay, max(stats.MaxDelay, ts.MaxDelay)
 	stats.WrittenOff += ts.WrittenOff
 	stats.RateNeeded = ts.RateNeeded
@@ -80,11 +83,11 @@ type RateError struct {
 
 func (e *RateError) Error() string {
 	if e.Refused {
-		return fmt.Sprintf("%v is too low for this file, as %d frames would reach the decoder late: it needs a rate of %v", e.Rate, e.LateFrames, e.Needed)
+		return fmt.Sprintf("%v is too low for this file, as frames would reach the decoder late (%d of them): it needs a rate of %v", e.Rate, e.LateFrames, e.Needed)
 	}
-	harm := fmt.Sprintf("%d frames reached the decoder late", e.LateFrames)
+	harm := fmt.Sprintf("frames reached the decoder late (%d)", e.LateFrames)
 	if e.Dropped > 0 {
-		harm += fmt.Sprintf(" and %d packets were dropped", e.Dropped)
+		harm += fmt.Sprintf(" and packets were dropped (%d)", e.Dropped)
 	}
 	if e.Needed <= e.Rate {
 		return harm + ": the rate is enough, but the input came late or in one lump: send it in real time (ffmpeg -re), or raise the latency"
@@ -104,6 +107,9 @@ func Damage(before, now *Stats) error {
 	return e
 }
 
+// ErrVariable is a stream at [SourceRate] that did not stay constant.
+var ErrVariable = errors.New("the source's rate has not stayed constant, so neither has the output's: give a rate in bits a second to have it made constant")
+
 // explainNotTS says what to do about an input that starts with the given bytes.
 func explainNotTS(start []byte) error {
 	const remedy = "remux it: ffmpeg -i INPUT -c copy -f mpegts - | evenflow relay - OUTPUT --rate RATE"
@@ -114,6 +120,9 @@ func explainNotTS(start []byte) error {
 		if end := format.at + len(format.magic); len(start) >= end && string(start[format.at:end]) == format.magic {
 			return fmt.Errorf("%w but %s: %s", mpegts.ErrNotTS, format.name, remedy)
 		}
+	}
+	if capture.Is(start) || bytes.HasPrefix(start, []byte("\x1f\x8b\x08")) {
+		return errors.New("it is a capture in a pipe, or compressed: a capture must be a file, and a transport stream must be plain")
 	}
 	if len(start) == 0 {
 		return errors.New("it is empty: if ffmpeg should be writing it, see its errors, and end its command with `-f mpegts -`")

@@ -18,6 +18,7 @@ const leastHandover = 250 * time.Millisecond
 type networkTS struct {
 	*tsShaper
 	reorder  *rtp.Reorder
+	lost     uint64 // as far as the shaper has been told
 	handover time.Duration
 	now      pacer.Time
 
@@ -35,6 +36,8 @@ func newNetworkTS(s *setup) *networkTS {
 	n := &networkTS{tsShaper: newTSShaper(s, mpegts.Network), handover: max(s.Latency, leastHandover)}
 	// What waits must still make its own time, and may be a peak at twice the rate.
 	n.reorder = rtp.NewReorder(s.Latency*9/10, 2*s.bitrate.Rate().SizeIn(s.Latency), func(payload []byte, arrived pacer.Time) {
+		n.cbr.Skip(int64(n.reorder.Lost-n.lost) * int64(len(payload)/mpegts.PacketSize))
+		n.lost = n.reorder.Lost
 		n.unpack(n.now, arrived, payload)
 	})
 	return n
@@ -54,11 +57,15 @@ func (n *networkTS) put(now pacer.Time, d udp.Datagram) {
 		n.notTS++
 		return
 	}
-	n.heard = now
+	packets := n.cbr.Received()
 	if n.carriage == mpegts.Bare {
 		n.unpack(now, now, d.Data)
 	} else {
 		n.reorder.Put(now, p)
+	}
+	// A sender that has turned to something else counts as silent.
+	if !same || n.cbr.Received() > packets || n.reorder.Held() > 0 {
+		n.heard = now
 	}
 }
 

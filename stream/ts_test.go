@@ -199,3 +199,26 @@ func TestPacketSizeSetsTheDatagram(t *testing.T) {
 		t.Fatalf("%d bytes", got)
 	}
 }
+
+func TestStrayPacketDoesNotCaptureAnotherStream(t *testing.T) {
+	w := newWire(t, nil)
+	w.send(1, slices.Concat([]byte{0x47, 0x40, 0x11, 0x10}, make([]byte, 184)))
+	for range 500 {
+		w.send(1, make([]byte, 1000))
+		w.wait(10 * time.Millisecond)
+	}
+	if s := statsOf(w.shaper); s.Mode != Packets || s.Unpacked > 110 {
+		t.Fatalf("%+v", s)
+	}
+}
+
+func TestSourceRateBearsWithRTPLoss(t *testing.T) {
+	w, p, sender := newWire(t, func(c *Config) { c.Rate = SourceRate }), tstest.NewProgramme(256), rtp.NewSource(33)
+	for i := range 250 {
+		w.send(1, slices.Delete(inRTP(sender, p.Frame(nil, 70)), 1+i%9, 2+i%9)...)
+		w.wait(tstest.FrameInterval)
+	}
+	if s := statsOf(w.shaper); w.err() != nil || s.Rate != 70*25*188*8 || s.TS.Irregular > 0 {
+		t.Fatalf("%v: %+v", w.err(), s)
+	}
+}

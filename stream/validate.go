@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"evenflow/internal/capture"
 	"evenflow/internal/mpegts"
 	"evenflow/internal/timer"
 	"evenflow/pacer"
@@ -45,6 +46,9 @@ type setup struct {
 	capacity pacer.Size
 	burst    pacer.Size
 	packets  int // of a transport stream, in a datagram
+
+	filter    capture.Filter
+	recording recording
 
 	notices []string
 	faults  []error
@@ -111,9 +115,7 @@ func (s *setup) checkDepth(key string, d pacer.Depth) {
 func (s *setup) checkAddresses() {
 	var inputOK bool
 	s.input, inputOK = s.parse("input", s.Input)
-	if s.input.address.PacketSize > 0 {
-		s.notef("%q: ignoring pkt_size, as an input takes datagrams of any size", s.Input)
-	}
+	s.checkInputOptions()
 	if len(s.Outputs) == 0 || len(s.Outputs) > MaxOutputs {
 		s.faultf("outputs", "there are %d: give from 1 to %d", len(s.Outputs), MaxOutputs)
 		return
@@ -124,7 +126,7 @@ func (s *setup) checkAddresses() {
 		case !ok:
 			continue
 		case slices.ContainsFunc(s.outputs, output.sameAs):
-			s.faultf("outputs", "%q is given twice, so every packet would arrive twice: leave one out", text)
+			s.faultf("outputs", "%q is given twice, or shares a port with another (rtp:// also uses the port above): leave one out", text)
 		case output.kind != network:
 		case !to.Host.IsValid() || to.Host.IsUnspecified():
 			s.faultf("outputs", "%q names no host to send to: write one, such as 127.0.0.1:%d", text, to.Port)
@@ -135,6 +137,22 @@ func (s *setup) checkAddresses() {
 		}
 		s.outputs = append(s.outputs, output)
 	}
+}
+
+func (s *setup) checkInputOptions() {
+	a := s.input.address
+	for _, name := range a.Options {
+		unicast := a.Host.IsValid() && !a.Host.IsUnspecified() && !a.Host.IsMulticast()
+		if name == "pkt_size" || name == "ttl" || name == "dscp" || name == "localaddr" && unicast {
+			s.notef("%q: ignoring %s, which means nothing on this input", s.Input, name)
+		}
+	}
+	var err error
+	if s.filter, err = capture.ParseFilter(s.Flow); err == nil && s.Flow != "" && s.input.kind == network {
+		err = errors.New("it chooses among the flows of a capture file: leave it out")
+	}
+	s.fault("flow", err)
+	s.recording.inRTP = a.RTP
 }
 
 func (s *setup) parse(key, text string) (endpoint, bool) {
@@ -149,7 +167,7 @@ func (s *setup) parse(key, text string) (endpoint, bool) {
 
 // checkMode settles the mode where only one makes sense, and checks the settings that depend on it.
 func (s *setup) checkMode() {
-	writesFile := slices.ContainsFunc(s.outputs, func(e endpoint) bool { return e.kind != network })
+	writesFile := slices.ContainsFunc(s.outputs, func(e endpoint) bool { return e.kind != network && !e.isCapture() })
 	if s.mode = s.Mode; s.mode == Auto && (s.Rate == SourceRate || writesFile) {
 		s.mode = TS
 	}
@@ -169,6 +187,12 @@ func (s *setup) checkMode() {
 	}
 	if s.Loop && s.input.kind == network {
 		s.faultf("loop", "only a file can be repeated, and the input is %q: leave it out", s.Input)
+	}
+	if s.mode == TS && s.burst > 0 {
+		s.notef("ignoring burst, as a transport stream is sent at a constant rate")
+	}
+	if s.mode == Packets && s.OnIdle == KeepCarrier {
+		s.notef("ignoring on-idle, as packets mode has no filler to send")
 	}
 	s.checkPacketSize()
 }

@@ -17,13 +17,18 @@ var errInterrupted = errors.New("interrupted before the end of the file, so no o
 // simulation drives a flow on a virtual clock, as fast as its source can be read.
 type simulation struct {
 	flow    *flow
-	cbr     *mpegts.Shaper
+	cbr     *mpegts.Shaper // nil if the source is timed
 	source  source
 	whole   bool   // the result is of no use unless the source is read to its end
 	release func() // closes the source
 
 	mu  sync.Mutex
 	now pacer.Time
+}
+
+func (s *setup) newSimulation(file *inputFile, outputs []output) (*simulation, error) {
+	from, shaper, cbr, err := s.readFile(file, mpegts.File, 0)
+	return &simulation{flow: newFlow(shaper, outputs), cbr: cbr, source: from, whole: file.regular(), release: file.close}, err
 }
 
 func (s *simulation) start() error { return nil }
@@ -55,8 +60,14 @@ func (s *simulation) run() {
 }
 
 func (s *simulation) pour(c chunk) {
-	for s.flow.Due(); len(c.Data) > 0 && !s.flow.finished; {
-		if c.pour(s.now, s.flow, s.cbr, math.MaxInt); len(c.Data) > 0 {
+	if c.timed {
+		for s.flow.Due() <= c.Arrived {
+			s.step()
+		}
+		s.now = max(s.now, c.Arrived)
+	}
+	for s.flow.Due(); !c.spent && !s.flow.finished; {
+		if c.pour(s.now, s.flow, s.cbr, math.MaxInt); !c.spent {
 			s.step()
 		}
 	}
@@ -106,12 +117,3 @@ func (s *simulation) drain() {
 
 func (s *simulation) report(stats *Stats) { stats.Virtual, stats.Uptime = true, s.now.Sub(0) }
 func (s *simulation) close()              { s.release() }
-
-// discard is the output of a trial run.
-type discard struct{}
-
-func (discard) stage(packet)                  {}
-func (discard) write(pacer.Time, packet)      {}
-func (discard) state() outputState            { return ready }
-func (discard) report(pacer.Time) OutputStats { return OutputStats{} }
-func (discard) close(bool) error              { return nil }

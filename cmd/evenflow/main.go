@@ -25,8 +25,10 @@ const (
 var version = "0.1.0"
 
 type commands struct {
-	Demo  demoCommand  `cmd:"" help:"Pace a bursty source over loopback, and show before and after."`
-	Relay relayCommand `cmd:"" help:"Pace one stream."`
+	Demo    demoCommand    `cmd:"" help:"Pace a bursty source over loopback, and show before and after."`
+	Relay   relayCommand   `cmd:"" help:"Pace one stream."`
+	Analyze analyzeCommand `cmd:"" help:"Measure bursts, jitter, loss and PCRs in a capture, a file or a live input."`
+	Plan    planCommand    `cmd:"" help:"Find the rate and buffer that a recorded stream needs."`
 
 	Version kong.VersionFlag `help:"Print the version."`
 }
@@ -36,7 +38,9 @@ const description = `Bursts in, an even flow out: a constant-bitrate pacer for m
 Examples:
 
   evenflow demo
-  evenflow relay rtp://:5004 rtp://127.0.0.1:7000 --rate 8M`
+  evenflow relay rtp://:5004 rtp://127.0.0.1:7000 --rate 8M
+  evenflow analyze capture.pcap
+  evenflow plan capture.pcap`
 
 func main() {
 	// A closed stdout or stderr is an error to handle, not a reason to die on air.

@@ -1,13 +1,10 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"evenflow/internal/status"
 	"evenflow/stream"
@@ -28,6 +25,7 @@ Examples:
   evenflow relay rtp://:5004 rtp://127.0.0.1:7000 --rate 8M
   ffmpeg -i movie.mp4 -c copy -f mpegts - | evenflow relay - udp://127.0.0.1:7000 --rate 8M
   evenflow relay in.ts out.ts --rate 8M
+  evenflow relay capture.pcap paced.pcap --rate 4M --flow 5004
   evenflow relay udp://@239.1.1.1:5000 udp://127.0.0.1:7000 udp://[::1]:7002 --rate 20M
   evenflow relay udp://:5000 'udp://239.1.1.2:5000?iface=eth1&ttl=4&dscp=34' --rate 8M
 
@@ -41,7 +39,7 @@ func (c *relayCommand) Run() error {
 		return err
 	}
 	defer engine.Close()
-	starting, started := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	starting, started := untilInterrupted()
 	s, err := engine.Start(starting, c.Config)
 	started()
 	if err != nil {
@@ -61,6 +59,7 @@ func (c *relayCommand) Run() error {
 		return s.Wait()
 	case <-signals:
 		s.Drain()
+		go slog.Info("draining: interrupt again to stop at once")
 	}
 	select {
 	case <-s.Done():

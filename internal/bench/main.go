@@ -74,6 +74,13 @@ func (o *options) Run() error {
 	}
 	defer os.RemoveAll(lab.dir)
 
+	for _, j := range allJobs() {
+		if wanted.MatchString(j.name) {
+			if err := lab.race(j); err != nil {
+				return fmt.Errorf("%s: %w", j.name, err)
+			}
+		}
+	}
 	for _, w := range allWork() {
 		if !wanted.MatchString(w.name) {
 			continue

@@ -86,11 +86,14 @@ func (d *Demand) Rate() pacer.Bitrate { return d.rate }
 
 // Sustained returns the rate for a flow that goes on as it is: Rate counts on
 // the buffer to soak up an excess, which it cannot do for ever.
-func (d *Demand) Sustained() pacer.Bitrate {
+func (d *Demand) Sustained() pacer.Bitrate { return max(d.rate, d.Mean()) }
+
+// Mean returns the mean rate of the last few seconds, or 0 in the first.
+func (d *Demand) Mean() pacer.Bitrate {
 	if d.seconds.Len() < 2 {
-		return d.rate
+		return 0
 	}
-	return max(d.rate, d.seconds.At(0).rateTo(*d.seconds.Back()))
+	return d.seconds.At(0).rateTo(*d.seconds.Back())
 }
 
 // Reset forgets the past, so that an old peak does not set the answer for good.

@@ -1,5 +1,6 @@
 // Package meter measures a flow of datagrams. The same meters serve the live
-// statistics, the demo and the benchmark. None allocates once it is made.
+// statistics, analyze, the demo and the benchmark. None but [Arrivals] allocates
+// once it is made.
 package meter
 
 import (
@@ -19,6 +20,7 @@ type Resolution int
 const (
 	Coarse Resolution = 1 // within 7%, in 5 kB
 	Fine   Resolution = 2 // within 1%, in 36 kB
+	Finest Resolution = 3 // within 0.1%, in 270 kB
 )
 
 // Durations is a histogram of durations.
@@ -59,4 +61,13 @@ func (h Durations) Percentiles() Percentiles {
 		P50:   h.Percentile(50), P90: h.Percentile(90), P99: h.Percentile(99), P999: h.Percentile(99.9),
 		Max: time.Duration(h.counts.Max()),
 	}
+}
+
+// Round keeps three significant digits, for people to read.
+func Round(d time.Duration) time.Duration {
+	step := time.Duration(1)
+	for d.Abs()/step >= 1000 {
+		step *= 10
+	}
+	return d.Round(step)
 }

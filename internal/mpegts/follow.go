@@ -20,8 +20,10 @@ type fit struct {
 	xx, xy, yy   float64
 }
 
-func (f *fit) add(x, y float64) {
-	kept := 1 / (1 + max(x-f.last, 0)/fitMemory)
+func (f *fit) add(x, y float64) { f.addKeeping(1/(1+max(x-f.last, 0)/fitMemory), x, y) }
+
+// addKeeping adds a sample, and leaves the earlier ones the given share of their weight.
+func (f *fit) addKeeping(kept, x, y float64) {
 	f.weight, f.last = f.weight*kept+1, x
 	dx, dy := x-f.meanX, y-f.meanY
 	share := 1 / f.weight

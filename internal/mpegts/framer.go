@@ -64,7 +64,7 @@ func (f *Framer) scan(b []byte, seam int, last bool, emit func(*Packet)) []byte 
 	at := min(f.trailer, len(b))
 	f.trailer -= at
 	for len(b)-at >= PacketSize {
-		if !f.locked || b[at] != syncByte {
+		if !f.locked || !wellFormed(b[at:]) {
 			skip, stride := f.hunt(b[at:], last)
 			f.discard(skip)
 			if at += skip; stride == 0 {
@@ -73,14 +73,15 @@ func (f *Framer) scan(b []byte, seam int, last bool, emit func(*Packet)) []byte 
 			f.Stride, f.locked = stride, true
 		}
 		next := at + f.Stride
-		if next < len(b) && b[next] != syncByte {
+		if next < len(b) && (b[next] != syncByte || next+headerSize <= len(b) && !wellFormed(b[next:])) {
 			// The next packet is not where it should be. This one is cut short if
-			// that starts inside it, and spliced if it lies across a loss.
+			// that starts inside it, spliced if it lies across a loss, and itself
+			// garbage if its PID is new.
 			skip, stride := f.hunt(b[at+1:], last)
 			if stride == 0 && skip < PacketSize && !last {
 				break
 			}
-			if stride != 0 && skip+1 < PacketSize || at < seam && seam < at+PacketSize {
+			if stride != 0 && skip+1 < PacketSize || at < seam && seam < at+PacketSize || f.begun && !f.knows((*Packet)(b[at:]).PID()) {
 				f.discard(1 + skip)
 				at += 1 + skip
 				continue
@@ -151,18 +152,26 @@ func syncsIn(b []byte, stride int) (run int, cut bool) {
 // plausible tells real headers from a 0x47 that recurs in payloads. Real ones
 // have PIDs that were seen before, or counters that count.
 func (f *Framer) plausible(b []byte, stride, run int) bool {
+	good, bad := weigh(b, stride, run, f.knows)
+	return bad <= 1 && 2*good >= run || bad == 0 && good >= 2
+}
+
+func (f *Framer) knows(pid PID) bool { return f.known[pid/8]&(1<<(pid%8)) != 0 }
+
+// weigh counts the headers in a run that speak for its being real, and against.
+func weigh(b []byte, stride, run int, known func(PID) bool) (good, bad int) {
 	var pids [syncRun]PID
 	var counters [syncRun]uint8
-	good, bad := 0, 0
 	for i := range run {
 		var p Packet
 		copy(p[:headerSize], b[i*stride:])
 		pid := p.PID()
 		earlier := slices.Index(pids[:i], pid)
 		switch {
-		case earlier >= 0 && pid != NullPID && p.HasPayload() && p.Counter() != (counters[earlier]+1)%16:
+		case !p.HasPayload() && pid != NullPID && p[4] != PacketSize-5,
+			earlier >= 0 && pid != NullPID && p.HasPayload() && p.Counter() != (counters[earlier]+1)%16:
 			bad++
-		case earlier >= 0 || f.known[pid/8]&(1<<(pid%8)) != 0:
+		case earlier >= 0 || known(pid):
 			good++
 		}
 		pids[i], counters[i] = pid, p.Counter()
@@ -170,5 +179,5 @@ func (f *Framer) plausible(b []byte, stride, run int) bool {
 			counters[earlier] = p.Counter()
 		}
 	}
-	return bad <= 1 && 2*good >= run
+	return good, bad
 }

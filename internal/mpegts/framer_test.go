@@ -86,15 +86,18 @@ func TestRecognise(t *testing.T) {
 		datagram []byte
 		want     Carriage
 	}{
-		"seven packets":    {ts[:1316], Bare},
-		"one packet":       {ts[:188], Bare},
-		"cut anywhere":     {ts[1472:2944], Bare},
-		"RTP":              {inRTP(33, ts[:1316]), InRTP},
-		"RTP of type 96":   {inRTP(96, ts[:1316]), InRTP},
-		"RTP of zeros":     {inRTP(33, make([]byte, 1316)), None},
-		"all sync bytes":   {bytes.Repeat([]byte{0x47}, 1316), None},
-		"text starting G":  {[]byte("GPS fix acquired"), None},
-		"nothing whatever": {nil, None},
+		"seven packets":     {ts[:1316], Bare},
+		"one packet":        {ts[:188], None},
+		"one packet in RTP": {inRTP(33, ts[:188]), InRTP},
+		"two packets":       {ts[:376], Bare},
+		"lines of text":     {bytes.Repeat(append([]byte("Gain=0"), make([]byte, 182)...), 7), None},
+		"cut anywhere":      {ts[1472:2944], Bare},
+		"RTP":               {inRTP(33, ts[:1316]), InRTP},
+		"RTP of type 96":    {inRTP(96, ts[:1316]), InRTP},
+		"RTP of zeros":      {inRTP(33, make([]byte, 1316)), None},
+		"all sync bytes":    {bytes.Repeat([]byte{0x47}, 1316), None},
+		"text starting G":   {[]byte("GPS fix acquired"), None},
+		"nothing whatever":  {nil, None},
 	} {
 		if got := Recognise(c.datagram); got != c.want {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)

@@ -181,3 +181,20 @@ func TestShapingDoesNotAllocate(t *testing.T) {
 		t.Fatalf("%v allocations", allocations)
 	}
 }
+
+func TestRateNamedForLivePeaksWorks(t *testing.T) {
+	data := frames(tstest.NewProgramme(256), 400, func(i int) int { return map[bool]int{true: 150, false: 15}[i%100 >= 50 && i%100 < 70] })
+	low := newRig(Network, pacer.Mbps).play(data).Stats()
+	if s := newRig(Network, low.RateNeeded).play(data).finish().Stats(); low.LateFrames == 0 || s.LateFrames+s.Overflow > 0 {
+		t.Fatalf("at %v: %+v", low.RateNeeded, s)
+	}
+}
+
+func TestSourceRateNoticesARateThatChangesLater(t *testing.T) {
+	eachInput(t, func(t *testing.T, input Input) {
+		data := frames(tstest.NewProgramme(256), 520, func(i int) int { return 20 + i/500*40 })
+		if r := newRig(input, 0, func(c *Config) { c.Buffer = 1e6 }).play(data).finish(); r.Err() == nil && !r.Stats().Variable {
+			t.Fatalf("%+v", r.Stats())
+		}
+	})
+}

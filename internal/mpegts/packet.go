@@ -136,7 +136,8 @@ func isMedia(id uint8) bool { return id >= 0xc0 && id <= 0xef || id == 0xbd || i
 
 // wellFormed reports whether the start of b could be a packet's header.
 func wellFormed(b []byte) bool {
-	return b[0] == syncByte && b[3]&(hasAdaptation|hasPayload) != 0 && (b[3]&hasAdaptation == 0 || b[4] <= PacketSize-5)
+	null := b[1] == 0x1f && b[2] == 0xff && b[3] < 0x10 // some multiplexers leave the rest of its header zero
+	return b[0] == syncByte && (null || b[3]&(hasAdaptation|hasPayload) != 0 && (b[3]&hasAdaptation == 0 || b[4] <= PacketSize-5))
 }
 
 var nullPacket = stuffed(syncByte, 0x1f, 0xff, hasPayload)

@@ -30,12 +30,13 @@ const (
 
 // session is when a Shaper's output starts, stops and starts afresh.
 type session struct {
-	state     state
-	attached  bool // there is a source, whose clock the timeline follows
-	everBegun bool
-	ended     bool
-	firstDate Ticks // of the source being primed
-	stopAt    Ticks
+	state      state
+	attached   bool // there is a source, whose clock the timeline follows
+	everBegun  bool
+	ended, cut bool
+	firstDate  Ticks // of the source being primed
+	stopAt     Ticks
+	skipped    Ticks // time lost to stalls, which RTP timestamps count and the position does not
 
 	heard     pacer.Time
 	deafUntil pacer.Time
@@ -85,7 +86,7 @@ func (s *Shaper) attach(now pacer.Time) {
 		s.firstDate = date
 	}
 	if s.verbatim != nil {
-		*s.verbatim = verbatim{began: date}
+		*s.verbatim = verbatim{began: date, lossy: s.lossy}
 	}
 }
 
@@ -120,8 +121,11 @@ func (s *Shaper) Seam() {
 func (s *Shaper) End(now pacer.Time) {
 	s.framer.Flush(s.accept)
 	s.ended, s.readyAt = true, min(s.readyAt, now)
-	if s.Input != Network && s.stats.Received == 0 && s.stopAt == needAll {
+	if s.Input != Network && s.stats.Received == 0 && !s.cut {
 		s.err = ErrNotTS
+	}
+	if s.Input == Network { // however far ahead its PCRs claim to be
+		s.stopAt = s.mux.position + s.clock.heldLead + s.mux.slot*Ticks(s.stats.Capacity) + longestStep
 	}
 }
 
@@ -135,7 +139,7 @@ func (s *Shaper) Stop() {
 
 // Cut is End, but gives up what was read ahead by more than a second beyond the latency.
 func (s *Shaper) Cut(now pacer.Time) {
-	s.stopAt = s.mux.position + s.clock.latency + Second
+	s.cut, s.stopAt = true, s.mux.position+s.clock.latency+Second
 	s.End(now)
 }
 
@@ -213,7 +217,7 @@ func (s *Shaper) stops(now pacer.Time) bool {
 	}
 	s.mux.finish()
 	s.state = idle
-	if s.verbatim != nil && s.ended && !s.tried && s.stopAt == needAll {
+	if s.verbatim != nil && s.ended && !s.tried && !s.cut {
 		s.err = s.verdict(true)
 	}
 	return true
@@ -236,8 +240,7 @@ func (s *Shaper) checkStall(now pacer.Time) {
 	s.deafUntil, s.heard = now.Add(deafTime), now
 	s.discardQueue()
 	s.detach()
-	s.mux.finish()
-	s.mux.position = s.clock.at(now)
+	s.skipped += s.clock.at(now) - s.mux.position
 	s.clock.start(now, s.mux.position, s.Tolerance)
 }
 
@@ -264,7 +267,7 @@ func (s *Shaper) follow(mark *entry, live bool) {
 		s.stats.Slips++
 		s.breakClocks()
 		s.clock.forget()
-	case s.ahead > mostWindowsAhead && s.Input == Network:
+	case s.Input == Network && (s.ahead > mostWindowsAhead || s.clock.lastLead > s.clock.latency+3*longestStep):
 		// It has gained time for good, and the queue would stay full.
 		s.stats.Slips++
 		s.discardQueue()

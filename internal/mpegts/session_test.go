@@ -113,6 +113,9 @@ func TestStallOfOurOwn(t *testing.T) {
 		if (s.Stalls == 1 && s.Breaks == 1 && s.Discarded > 0) != c.afresh || s.LateFrames > 0 || s.Delay > latency+50*ms {
 			t.Errorf("%+v: %+v", c, s)
 		}
+		if a := tstest.AccuracyOf(read(t, r.out).Clocks[256], 1e6); a.Error > 500 || a.Interval > 40*ms {
+			t.Errorf("%+v: PCRs: %+v", c, a)
+		}
 		nominal := pacer.Mbps.Rate().TimeFor(7 * PacketSize)
 		for i := 1; i < len(r.times); i++ {
 			if gap := r.times[i].Sub(r.times[i-1]); gap < nominal*95/100 {

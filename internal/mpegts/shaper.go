@@ -57,8 +57,8 @@ const (
 	datesPerPacket   = 8
 	datesPerDatagram = 128
 
-	// searchLimit is how many bytes of a file or pipe may pass without a packet.
-	searchLimit = 4 << 20
+	// SearchLimit is how many bytes of a file or pipe may pass without a packet.
+	SearchLimit = 4 << 20
 )
 
 // ErrNotTS ends a file or pipe in which no packet is found.
@@ -94,8 +94,9 @@ func NewShaper(c Config) *Shaper {
 	}
 	rate := c.Rate
 	if rate == 0 {
-		rate, s.verbatim = SourceRateGuess, &verbatim{}
-	} else if c.Loops {
+		rate, s.verbatim = SourceRateGuess, &verbatim{lossy: c.Input == Network}
+	}
+	if c.Loops {
 		s.splicer = &splicer{}
 	}
 	capacity := int((rate.Rate().SizeIn(c.Latency)+c.Buffer)/PacketSize) + c.Packets
@@ -130,7 +131,7 @@ func (s *Shaper) Put(now, arrived pacer.Time, data []byte) {
 	s.checkStall(now)
 	before := s.stats.Received
 	s.framer.Write(data, s.lossy, s.accept)
-	if s.Input != Network && s.stats.Received == 0 && s.framer.Garbage > searchLimit {
+	if s.Input != Network && s.stats.Received == 0 && s.framer.Garbage > SearchLimit {
 		s.err = ErrNotTS
 	}
 	if s.state != idle {
@@ -155,11 +156,18 @@ func (s *Shaper) take(p *Packet) {
 	default:
 		s.push(s.arrived, p)
 		s.queue.Back().dropped, s.dropped = uint16(min(s.dropped, math.MaxUint16)), 0
+		s.stats.MostQueued = max(s.stats.MostQueued, uint64(s.queue.Len()))
 		if s.splicer != nil {
 			s.splicer.mend(&s.queue.Back().packet)
 		}
 	}
 }
+
+// Skip notes that so many packets were lost here, so that those after keep their place.
+func (s *Shaper) Skip(packets int64) { s.index += packets }
+
+// Received returns how many packets have been found.
+func (s *Shaper) Received() uint64 { return s.stats.Received }
 
 // date dates up to limit packets.
 func (s *Shaper) date(now pacer.Time, limit int) {
@@ -168,9 +176,10 @@ func (s *Shaper) date(now pacer.Time, limit int) {
 }
 
 func (s *Shaper) dateUnder(p *pressure, limit int) {
+	// A live peak comes into view too late to count on sending any of it early.
 	early := maxEarly
 	if p.live != nil {
-		early = min(max(s.clock.latency-s.lastStep, s.clock.latency/3), maxEarly)
+		early = 0
 	}
 	for ; limit > 0; limit-- {
 		lastMark := s.markIndex
@@ -218,7 +227,7 @@ func (s *Shaper) Next(at pacer.Time) (datagram []byte, timestamp uint32) {
 	if s.stops(at) {
 		return nil, 0
 	}
-	timestamp, count := uint32(s.mux.position/ticksPerStamp), s.Packets
+	timestamp, count := uint32((s.mux.position+s.skipped)/ticksPerStamp), s.Packets
 	if s.verbatim != nil {
 		if !s.tried {
 			s.err = s.verdict(false)
@@ -243,8 +252,10 @@ func (s *Shaper) noteSent(now pacer.Time, e *entry) {
 	s.stats.Sent++
 	if s.stats.Live {
 		s.stats.Delay = now.Sub(e.arrived)
-		s.stats.MaxDelay = max(s.stats.MaxDelay, s.stats.Delay)
+	} else {
+		s.stats.Delay = max(s.mux.position-s.mux.slot-1-e.date, 0).Duration()
 	}
+	s.stats.MaxDelay = max(s.stats.MaxDelay, s.stats.Delay)
 	if s.mux.position > e.date+suddenStep {
 		s.troubled = s.mux.position
 	}
@@ -275,6 +286,7 @@ func (s *Shaper) Stats() Stats {
 	}
 	if v := s.verbatim; v != nil && v.time > 0 {
 		stats.SourceRate, stats.Irregular = bitrateOf(v.packets, v.time), v.variable
+		stats.Variable = s.tried && v.refuses()
 	}
 	return stats
 }

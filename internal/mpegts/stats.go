@@ -9,13 +9,13 @@ import (
 // Stats is the state of a transport stream. In packets,
 // Received = Sent + Nulls + Overflow + Discarded + Queued.
 type Stats struct {
-	Received  uint64
-	Sent      uint64
-	Nulls     uint64 // of the source, left out
-	Overflow  uint64 // dropped: the queue was full
-	Discarded uint64 // dropped: after a stall, or read ahead when told to stop
-	Queued    uint64
-	Capacity  uint64
+	Received             uint64
+	Sent                 uint64
+	Nulls                uint64 // of the source, left out
+	Overflow             uint64 // dropped: the queue was full
+	Discarded            uint64 // dropped: after a stall, or read ahead when told to stop
+	Queued               uint64
+	Capacity, MostQueued uint64
 
 	InsertedNulls, InsertedPCRs uint64
 
@@ -38,9 +38,11 @@ type Stats struct {
 	// RateNeeded is about the lowest rate at which no frame would be late.
 	RateNeeded pacer.Bitrate
 	// SourceRate is the source's own rate, when that is what is sent. Irregular
-	// counts the PCR intervals that disagreed with it.
+	// counts the PCR intervals that disagreed with it, and Variable is set if
+	// lost packets cannot explain them.
 	SourceRate pacer.Bitrate
 	Irregular  uint64
+	Variable   bool
 
 	// Sending is false before the output starts, and while it is stopped for want of input.
 	Sending bool
@@ -53,7 +55,8 @@ type Stats struct {
 	Steering float64
 	Locked   bool
 
-	// Delay is how long the latest packet of a live source waited.
+	// Delay is how long the latest packet of a live source waited, or how far
+	// that of a file was behind its time in the source.
 	Delay, MaxDelay time.Duration
 	// WrittenOff is the time lost to stalls that was too long to repay.
 	WrittenOff time.Duration

@@ -10,8 +10,8 @@ import (
 const (
 	// A constant rate holds to within a share of 1/steadyWithin in each PCR interval.
 	steadyWithin = 200
-	// A live source is on trial for trialTime. After that, irregular intervals
-	// are more likely lost packets, and are no reason to go off air.
+	// A live source is on trial for trialTime. After that, a variable rate is
+	// reported, but is no reason to go off air.
 	trialTime = 4 * Second
 	// quietStep is how long to wait, with nothing to send, before looking again.
 	quietStep = 10 * Millisecond
@@ -23,6 +23,8 @@ type verbatim struct {
 	packets           int64 // in the regular intervals
 	time              Ticks
 	regular, variable uint64
+	over              uint64 // of the variable ones, those with too many packets, which loss cannot explain
+	lossy             bool
 	began             Ticks
 }
 
@@ -30,6 +32,9 @@ type verbatim struct {
 func (v *verbatim) measure(packets int64, step Ticks) {
 	if v.packets > 0 && (Ticks(float64(packets)*v.slot())-step).abs() > step/steadyWithin {
 		if v.variable++; v.regular > 0 {
+			if Ticks(float64(packets)*v.slot()) > step {
+				v.over++
+			}
 			return
 		}
 		v.packets, v.time = 0, 0 // the first interval may be the odd one
@@ -43,7 +48,13 @@ func (v *verbatim) measure(packets int64, step Ticks) {
 // slot returns the ticks that a packet takes: a ratio of sums.
 func (v *verbatim) slot() float64 { return float64(v.time) / float64(max(v.packets, 1)) }
 
-func (v *verbatim) refuses() bool { return v.variable >= 2 && 4*v.variable > v.regular }
+func (v *verbatim) refuses() bool {
+	allowed := v.regular / 20 // a file may be a recording of the network
+	if v.lossy {
+		allowed = v.regular
+	}
+	return v.over >= 2 || v.variable > max(allowed, 1)
+}
 
 // nextVerbatim copies the packets that are due, and moves the position on.
 func (s *Shaper) nextVerbatim(now pacer.Time) (count int) {
@@ -61,6 +72,10 @@ func (s *Shaper) nextVerbatim(now pacer.Time) (count int) {
 	for ; count < s.Packets && s.head() != nil; count++ {
 		last = s.head()
 		*s.outputPacket(count) = last.packet
+		if last.is(broken) && s.Loops {
+			s.outputPacket(count)[5] |= discontinuityFlag
+			s.stats.Breaks++
+		}
 		s.noteSent(now, last)
 		s.mux.judge(s.tracks.find(last.packet.PID()), last)
 		s.pop()

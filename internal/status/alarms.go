@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"evenflow/internal/meter"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -36,7 +37,7 @@ func Alarms(before, now *stream.Stats) []Alarm {
 	if n := dropped(stream.Overflow); n > 0 {
 		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, overflowRemedy(now))
 	}
-	if err := stream.Damage(before, now); err != nil {
+	if err := stream.Damage(before, now); err != nil && !now.Virtual { // a conversion tells of it once, at its end
 		raise("late", "%v", err)
 	}
 	if n := dropped(stream.Kernel); n > 0 {
@@ -46,24 +47,28 @@ func Alarms(before, now *stream.Stats) []Alarm {
 		raise("filtered", "ignoring a sender that is not in the input's sources").Lasting = true
 	}
 	if dropped(stream.OtherSender) > 0 {
-		raise("second_sender", "ignoring a second sender, %v, until the first falls silent: stop one of them, or give each a port", now.Intruder.Addr()).Lasting = true
+		raise("second_sender", "ignoring a second sender, %v, until the first falls silent: stop one of them, or give each a port", now.Intruder).Lasting = true
 	}
 	if dropped(stream.NotTS) > 0 {
 		raise("not_ts", "ignoring datagrams that are no transport stream: have the encoder send one (ffmpeg -f mpegts), or use packets mode").Lasting = true
 	}
 	if lost, late := now.Lost-before.Lost, dropped(stream.TooLate); lost+late > 0 {
-		raise("loss", "%d RTP packets did not come in time, and %d came too late: check the network, or raise the latency", lost, late)
+		raise("loss", "RTP packets are missing (%d) or came too late (%d): check the network, or raise the latency", lost, late)
 	}
-	if n := now.TS.SyncLosses - before.TS.SyncLosses; n > 0 {
-		raise("sync", "lost sync %d times and skipped %d bytes: the input is losing data or has garbage in it", n, now.TS.Garbage-before.TS.Garbage)
+	// Joining a stream in the middle of a packet is no fault.
+	if n := now.TS.Garbage - before.TS.Garbage; n > 204 || now.TS.SyncLosses > before.TS.SyncLosses {
+		raise("sync", "skipped %d bytes that were in no transport packet: the input is losing data or has garbage in it", n)
+	}
+	if now.TS.Variable && now.TS.Irregular > before.TS.Irregular {
+		raise("variable", "%v", stream.ErrVariable)
 	}
 	if now.TS.Slips > before.TS.Slips {
 		raise("slip", "the source no longer keeps time with its own clock, so the output started afresh: check that the encoder runs in real time, or raise the latency")
 	}
 	if lost := now.WrittenOff - before.WrittenOff; now.TS.Stalls > before.TS.Stalls {
-		raise("stall", "sending stalled for %v, so the backlog was discarded and the output started afresh: check that the machine is not overloaded or paused", round(lost))
+		raise("stall", "sending stalled for %v, so the backlog was discarded and the output started afresh: check that the machine is not overloaded or paused", meter.Round(lost))
 	} else if lost > 0 {
-		raise("stall", "sending fell behind by more than can be made up, and %v was written off: check that the machine is not overloaded or paused", round(lost))
+		raise("stall", "sending fell behind by more than can be made up, and %v was written off: check that the machine is not overloaded or paused", meter.Round(lost))
 	}
 	if n := now.RTCP.Limited - before.RTCP.Limited; n > 0 {
 		raise("rtcp", "dropped %d RTCP packets over their 5%% share of the rate: find what floods the port", n)
@@ -89,23 +94,17 @@ func Alarms(before, now *stream.Stats) []Alarm {
 
 func overflowRemedy(s *stream.Stats) string {
 	// Measured from arrivals, the need wobbles; a little over it is safe to paste.
-	needed := (s.RateNeeded + s.RateNeeded/100).RoundUp()
+	rate := min((s.RateNeeded + s.RateNeeded/100).RoundUp(), stream.MaxRate)
+	buffer := s.BufferNeeded*11/10/1000 + 1
 	switch {
-	case needed <= s.Rate:
+	case rate <= s.Rate:
 		return "the rate is enough, but a stall, tiny packets or ones larger than the buffer filled it: raise the buffer"
-	case needed > stream.MaxRate:
-		return "its bursts are larger than the buffer: raise the buffer"
+	case s.BufferNeeded > 0 && rate > 2*s.Rate:
+		return fmt.Sprintf("a burst, or a stall of this machine, needed a buffer of %dkB; with this buffer, this input needs a rate of %v", buffer, rate)
+	case s.BufferNeeded > 0:
+		return fmt.Sprintf("this input needs a rate of %v, not %v; or, if it was a burst, a buffer of %dkB", rate, s.Rate, buffer)
 	}
-	return fmt.Sprintf("this input needs a rate of %v with this buffer, not %v", needed, s.Rate)
-}
-
-// round keeps three significant digits or so.
-func round(d time.Duration) time.Duration {
-	step := time.Duration(1)
-	for d.Abs()/step >= 1000 {
-		step *= 10
-	}
-	return d.Round(step)
+	return fmt.Sprintf("this input needs a rate of %v, not %v", rate, s.Rate)
 }
 
 func rateBetween(before, now stream.Count, d time.Duration) pacer.Bitrate {

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"golang.org/x/term"
 
@@ -52,12 +54,15 @@ func worthSummary(s *stream.Stats, err error) bool {
 	return err == nil || s.Sent.Datagrams > 0 && !s.Virtual
 }
 
-// drawLine replaces the terminal's current line. It cuts text to fit, as a line
-// that wraps cannot be replaced.
+// drawLine replaces the terminal's current line. It leaves out fields to fit, as a
+// line that wraps cannot be replaced.
 func drawLine(out *os.File, text string) {
 	width, _, err := term.GetSize(int(out.Fd()))
 	if err != nil || width == 0 {
 		width = 80
 	}
-	fmt.Fprintf(out, "\r%-*.*s\r", width-1, width-1, text)
+	for utf8.RuneCountInString(text) >= width {
+		text = text[:max(strings.LastIndex(text, "  "), 0)]
+	}
+	fmt.Fprintf(out, "\r%-*s\r", width-1, text)
 }

@@ -25,9 +25,7 @@ type Journal struct {
 // Note logs what has changed since the last snapshot.
 func (j *Journal) Note(now stream.Stats) {
 	j.noteInput(&now)
-	if !now.Virtual { // its faults are told once, at its end
-		j.noteAlarms(Alarms(&j.last, &now))
-	}
+	j.noteAlarms(Alarms(&j.last, &now))
 	if j.Progress && !now.Virtual && now.Uptime-j.lastProgress.Uptime >= progressInterval {
 		j.Log.Info(Line(&j.lastProgress, &now))
 		j.lastProgress = now
@@ -44,6 +42,7 @@ func (j *Journal) noteInput(now *stream.Stats) {
 		j.Log.Info("following the source's clock", "offset_ppm", fmt.Sprintf("%+.1f", now.TS.ClockOffset), "locked", now.TS.Locked)
 	}
 	switch {
+	case now.Draining || now.Virtual:
 	case flowing(now) && !flowing(&j.last):
 		j.Log.Info("receiving", "from", now.Sender)
 	case !flowing(now) && flowing(&j.last):

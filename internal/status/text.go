@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"evenflow/internal/meter"
 	"evenflow/stream"
 )
 
@@ -21,11 +22,11 @@ func Line(before, now *stream.Stats) string {
 	if now.RecentGapError.Count > 0 {
 		gap = now.RecentGapError.P90.Round(100 * time.Nanosecond).String()
 	}
-	line := fmt.Sprintf("in %s  out %s  fill %.0f%%  delay %dms  gap p90 %s  drops %d",
+	line := fmt.Sprintf("in %s  out %s  drops %d  fill %.0f%%  delay %dms  gap p90 %s",
 		rateBetween(before.Received, now.Received, d).Approx(), rateBetween(before.Sent, now.Sent, d).Approx(),
-		100*now.Fill, now.Delay.Milliseconds(), gap, now.Dropped.Total()+now.TS.Overflow)
+		now.Dropped.Total()+now.TS.Overflow, 100*now.Fill, now.Delay.Milliseconds(), gap)
 	if now.Mode == stream.TS {
-		line += fmt.Sprintf("  late %d", now.TS.LateFrames)
+		line = strings.Replace(line, "  fill", fmt.Sprintf("  late %d  fill", now.TS.LateFrames), 1)
 	}
 	if now.TS.HasClockOffset {
 		line += fmt.Sprintf("  clock %+.1f ppm", now.TS.ClockOffset)
@@ -48,20 +49,24 @@ func Summary(s *stream.Stats) string {
 	if s.Sender.IsValid() || s.Mode != stream.TS {
 		line("received", "%d datagrams, %d bytes", s.Received.Datagrams, s.Received.Bytes)
 		line("sent", "%d datagrams, %d bytes", s.Sent.Datagrams, s.Sent.Bytes)
-		line("dropped", "%d%s", s.Dropped.Total(), byCause(s.Dropped))
+		if lost := s.TS.Overflow + s.TS.Discarded; lost > 0 {
+			line("dropped", "%d whole datagrams%s, and %d TS packets", s.Dropped.Total(), byCause(s.Dropped), lost)
+		} else {
+			line("dropped", "%d%s", s.Dropped.Total(), byCause(s.Dropped))
+		}
 		line("queued", "%d", s.Queued.Datagrams)
 	}
-	if s.TS.Received > 0 {
+	if s.Unpacked > 0 {
 		b.transportStream(s)
 	}
 	if s.MaxDelay > 0 {
-		line("delay", "at most %v", round(s.MaxDelay))
+		line("delay", "at most %v", meter.Round(s.MaxDelay))
 	}
 	if g := s.GapError; g.Count > 0 && !s.Virtual {
-		line("gap error", "p50 %v, p90 %v, p99 %v, p99.9 %v", round(g.P50), round(g.P90), round(g.P99), round(g.P999))
+		line("gap error", "p50 %v, p90 %v, p99 %v, p99.9 %v", meter.Round(g.P50), meter.Round(g.P90), meter.Round(g.P99), meter.Round(g.P999))
 	}
 	if s.WrittenOff > 0 {
-		line("stalls", "%v written off", round(s.WrittenOff))
+		line("stalls", "%v written off", meter.Round(s.WrittenOff))
 	}
 	if r := s.RTCP; r != (stream.RTCPStats{}) {
 		line("RTCP", "%d forwarded, %d returned, %d over the limit, %d stray", r.Forwarded, r.Returned, r.Limited, r.Stray)
@@ -78,10 +83,13 @@ func (b *summary) transportStream(s *stream.Stats) {
 	ts := &s.TS
 	b.line("TS in", "%d packets: %d sent, %d nulls left out, %d overflowed, %d discarded, %d queued",
 		ts.Received, ts.Sent, ts.Nulls, ts.Overflow, ts.Discarded, ts.Queued)
-	b.line("TS out", "%d bytes at %v, with %d nulls and %d PCRs added, and %d discontinuities",
+	b.line("TS out", "%d bytes at %v; nulls added %d, PCRs added %d, discontinuities %d",
 		s.Sent.Bytes, s.Rate, ts.InsertedNulls, ts.InsertedPCRs, ts.Breaks)
 	if ts.Garbage > 0 {
-		b.line("garbage", "%d bytes skipped, and sync lost %d times", ts.Garbage, ts.SyncLosses)
+		b.line("garbage", "%d bytes skipped; sync losses %d", ts.Garbage, ts.SyncLosses)
+	}
+	if ts.Irregular > 0 {
+		b.line("irregular", "%d PCR intervals were off that rate", ts.Irregular)
 	}
 	if s.Lost > 0 {
 		b.line("lost", "%d RTP packets before they reached us", s.Lost)

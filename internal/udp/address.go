@@ -39,6 +39,8 @@ type Address struct {
 	PacketSize int          // pkt_size, or 0
 	BufferSize int          // buffer_size, or 0
 
+	// Options names all that were given.
+	Options []string
 	// Needless names the options of ffmpeg's that were given and mean nothing here.
 	Needless []string
 }
@@ -77,6 +79,7 @@ func Parse(text string) (Address, error) {
 		return a, fmt.Errorf("bad options: %w: write ?name=value&name=value", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(options)) {
+		a.Options = append(a.Options, strings.ToLower(name))
 		if err := a.setOption(strings.ToLower(name), strings.Join(options[name], ",")); err != nil {
 			return a, fmt.Errorf("option %q: %w", name, err)
 		}
@@ -141,7 +144,11 @@ func (a *Address) setOption(name, value string) (err error) {
 			}
 		}
 	case "ttl":
-		a.TTL, err = parseNumber(value, 0, 255)
+		least := 1
+		if a.Host.IsMulticast() {
+			least = 0 // which keeps it on this host
+		}
+		a.TTL, err = parseNumber(value, least, 255)
 	case "dscp":
 		a.DSCP, err = parseNumber(value, 0, 63)
 	case "pkt_size":

@@ -25,7 +25,8 @@ func TestAddressesAsFFmpegAndVLCSpellThem(t *testing.T) {
 			Sources: []netip.Addr{ip("10.0.0.3"), ip("10.0.0.4")}, PacketSize: 188, BufferSize: 9000,
 		},
 	} {
-		if got, err := Parse(text); err != nil || !reflect.DeepEqual(got, want) {
+		got, err := Parse(text)
+		if got.Options = nil; err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %+v, %v", text, got, err)
 		}
 	}

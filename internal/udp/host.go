@@ -99,7 +99,7 @@ func (a Address) onOtherInterface(b Address) bool {
 	return mine != nil && theirs != nil && mine.Index != theirs.Index
 }
 
-// SameDestination reports whether two outputs send to one place by one way.
+// SameDestination reports whether two outputs send to a port in common, by one way.
 func (a Address) SameDestination(b Address) bool {
-	return a.AddrPort() == b.AddrPort() && a.Interface == b.Interface && a.Local == b.Local
+	return a.Host == b.Host && a.sharesPort(b) && a.Interface == b.Interface && a.Local == b.Local
 }

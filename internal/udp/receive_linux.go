@@ -50,8 +50,13 @@ func (s *Socket) Receive(b *Batch, limit int) []Datagram {
 }
 
 // ReceiveBuffer returns the size of receive buffer that the system granted.
-func (s *Socket) ReceiveBuffer() int {
-	size, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+func (s *Socket) ReceiveBuffer() int { return s.buffer(unix.SO_RCVBUF) }
+
+// SendBuffer returns the size of send buffer that the system granted.
+func (s *Socket) SendBuffer() int { return s.buffer(unix.SO_SNDBUF) }
+
+func (s *Socket) buffer(option int) int {
+	size, _ := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, option)
 	return size / 2 // Linux doubles it to cover its own bookkeeping
 }
 

@@ -103,6 +103,9 @@ func (s *Socket) Receive(b *Batch, limit int) []Datagram {
 // ReceiveBuffer returns 0: the size granted is not known here.
 func (s *Socket) ReceiveBuffer() int { return 0 }
 
+// SendBuffer returns 0: the size granted is not known here.
+func (s *Socket) SendBuffer() int { return 0 }
+
 // KernelDrops returns how many datagrams the pacing thread was too slow to take.
 // The system's own drops are not known here.
 func (s *Socket) KernelDrops() uint64 { return s.drops.Load() }

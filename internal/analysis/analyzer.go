@@ -1,0 +1,283 @@
+// Package analysis finds the flows in a capture, a transport stream file or a
+// live input, and measures each in one pass and bounded memory.
+package analysis
+
+import (
+	"bytes"
+	"net/netip"
+	"slices"
+
+	"evenflow/internal/capture"
+	"evenflow/internal/mpegts"
+	"evenflow/pacer"
+	"evenflow/rtp"
+)
+
+// The limits that bound memory.
+const (
+	// MaxFlows is how many flows are measured.
+	MaxFlows = 2000
+	// MaxTransportStreams is how many of those are looked into.
+	MaxTransportStreams = 256
+
+	// keptPackets is shared by all flows, for their last second.
+	keptPackets = 1 << 19
+	// A pair of addresses holds back up to mostUnsorted packets until it is
+	// clear what they are, and all pairs together unsortedBudget.
+	mostUnsorted   = 256
+	fewUnsorted    = 16
+	unsortedBudget = 1 << 16
+	// Pairs with no flow yet are forgotten after two generations without a packet.
+	generationSize = 8192
+)
+
+// Options say what to measure.
+type Options struct {
+	Filter capture.Filter
+	// Rate, if set, is what flows should run at.
+	Rate pacer.Bitrate
+	// ClockRate, if set, is that of every dynamic payload type.
+	ClockRate int
+	// Plots keeps each flow's course over time.
+	Plots bool
+	// Each, if set, is told of each packet once its flow is known.
+	Each func(*Row)
+}
+
+// Analyzer sorts datagrams into flows.
+type Analyzer struct {
+	Options
+	result     Result
+	sessions   sessions
+	flows      []*flow
+	transports int
+
+	settled    map[addresses]*pair // those with a flow
+	young, old map[addresses]*pair
+	latest     *pair
+	unsorted   int
+	kept       int
+}
+
+type addresses struct{ from, to netip.AddrPort }
+
+// pair is the traffic from one address to another.
+type pair struct {
+	addresses
+	sources  map[uint32]*flow // RTP, by SSRC
+	other    *flow
+	unsorted []packet
+	sniffed  int
+	lone     []byte
+	protocol string
+}
+
+// packet is what is kept of a datagram while it is unsorted.
+type packet struct {
+	at        pacer.Time
+	size      int32
+	timestamp uint32
+	ssrc      uint32
+	sequence  uint16
+	kind      uint8 // payload type
+	marker    bool
+	mayBeRTP  bool
+	cut       bool
+}
+
+// New returns an analyzer for the named input.
+func New(name string, o Options) *Analyzer {
+	return &Analyzer{
+		Options: o, result: Result{Name: name, Skipped: map[string]int64{}, Warnings: []string{}}, kept: keptPackets,
+		settled: map[addresses]*pair{}, young: map[addresses]*pair{}, latest: &pair{},
+	}
+}
+
+// Add takes the next datagram.
+func (a *Analyzer) Add(d *capture.Datagram) {
+	header, mayBeRTP := rtp.ParseHeader(d.Data)
+	if !mayBeRTP {
+		a.sessions.read(d.Data)
+	}
+	if !a.Filter.Chooses(d) {
+		a.result.Skipped["not chosen by --flow"]++
+		return
+	}
+	c := a.pairOf(addresses{d.From, d.To})
+	p := packet{
+		at: d.At, size: int32(d.Size), cut: d.Cut(), mayBeRTP: mayBeRTP && !isNameService(c.addresses),
+		timestamp: header.Timestamp, ssrc: header.SSRC, sequence: header.Sequence, kind: header.PayloadType, marker: header.Marker,
+	}
+	if f := c.sources[p.ssrc]; p.mayBeRTP && f != nil {
+		a.observe(f, &p, d.Data)
+	} else if c.other != nil && c.other.kind == TS {
+		a.observe(c.other, &p, d.Data)
+	} else {
+		a.sort(c, &p, d)
+	}
+}
+
+// isNameService reports whether a port is that of DNS or its kin, whose headers often pass for RTP's.
+func isNameService(a addresses) bool {
+	ports := []uint16{53, 137, 5353, 5355}
+	return slices.Contains(ports, a.from.Port()) || slices.Contains(ports, a.to.Port())
+}
+
+func (a *Analyzer) pairOf(key addresses) *pair {
+	if a.latest.addresses == key && a.latest.sources != nil {
+		return a.latest
+	}
+	c := a.settled[key]
+	if c == nil {
+		if c = a.young[key]; c == nil {
+			if c = a.old[key]; c == nil {
+				c = &pair{addresses: key}
+			}
+			delete(a.old, key)
+			if len(a.young) == generationSize {
+				a.forgetOld()
+			}
+			a.young[key] = c
+		}
+	}
+	a.latest = c
+	return c
+}
+
+func (a *Analyzer) forgetOld() {
+	for _, c := range a.old {
+		a.unsorted -= len(c.unsorted)
+		a.result.Skipped[tooManyFlows] += int64(len(c.unsorted))
+	}
+	a.old, a.young = a.young, make(map[addresses]*pair, generationSize)
+}
+
+// sort finds the flow of a packet that belongs to none yet, or holds it back.
+func (a *Analyzer) sort(c *pair, p *packet, d *capture.Datagram) {
+	const sniffCount = 64
+	carriage := mpegts.None
+	if c.sniffed++; c.sniffed <= sniffCount || p.mayBeRTP && p.kind == rtp.PayloadTypeTS {
+		carriage = c.carriageOf(d)
+	}
+	if c.sniffed == 1 {
+		c.protocol = protocolOf(c.addresses, d.Data)
+	}
+	switch {
+	case carriage == mpegts.Bare && c.other == nil:
+		c.other = a.open(c, TS, 0)
+		a.release(c, c.other, func(*packet) bool { return true })
+		a.observe(c.other, p, d.Data)
+	case carriage == mpegts.InRTP && p.mayBeRTP:
+		a.observe(a.openSource(c, TSInRTP, p.ssrc), p, d.Data)
+	case p.mayBeRTP && c.follows(p) >= 2:
+		a.observe(a.openSource(c, RTP, p.ssrc), p, d.Data)
+	default:
+		c.unsorted = append(c.unsorted, *p)
+		a.unsorted++
+		for len(c.unsorted) > 0 && (len(c.unsorted) > mostUnsorted || a.unsorted > unsortedBudget && len(c.unsorted) > fewUnsorted/4 ||
+			!c.unsorted[0].mayBeRTP && (c.other != nil || len(c.unsorted) > fewUnsorted)) {
+			a.releaseOldest(c)
+		}
+	}
+}
+
+// follows counts the steps of one in the sequence numbers of a packet's SSRC. Version 2 alone is a poor test of RTP.
+func (c *pair) follows(p *packet) (steps int) {
+	last := p.sequence
+	for i := len(c.unsorted) - 1; i >= 0; i-- {
+		if earlier := &c.unsorted[i]; earlier.mayBeRTP && earlier.ssrc == p.ssrc {
+			if earlier.sequence+1 == last {
+				steps++
+			}
+			last = earlier.sequence
+		}
+	}
+	return steps
+}
+
+func (c *pair) carriageOf(d *capture.Datagram) mpegts.Carriage {
+	header, isRTP := rtp.ParseHeader(d.Data)
+	switch {
+	case d.Size == mpegts.PacketSize && !d.Cut() && d.Data[0] == 0x47:
+		// One packet is too little to go by, so join it to the last.
+		joined := slices.Concat(c.lone, d.Data)
+		c.lone = joined[len(c.lone):]
+		return mpegts.Recognise(joined)
+	case !d.Cut():
+		return mpegts.Recognise(d.Data)
+	case isRTP && header.PayloadType == rtp.PayloadTypeTS && (d.Size-rtp.HeaderSize)%mpegts.PacketSize == 0:
+		return mpegts.InRTP
+	case bytes.HasPrefix(d.Data, []byte{0x47}) && d.Size%mpegts.PacketSize == 0:
+		return mpegts.Bare
+	}
+	return mpegts.None
+}
+
+func protocolOf(a addresses, data []byte) string {
+	switch {
+	case isNameService(a):
+		return "dns"
+	case len(data) >= 8 && data[0] < 4 && string(data[4:8]) == "\x21\x12\xa4\x42":
+		return "stun"
+	case rtp.IsRTCP(data):
+		return "rtcp"
+	case bytes.Contains(data[:min(len(data), 128)], []byte("SIP/2.0")):
+		return "sip"
+	}
+	return ""
+}
+
+func (a *Analyzer) openSource(c *pair, kind Kind, ssrc uint32) *flow {
+	f := a.open(c, kind, ssrc)
+	if f != nil {
+		c.sources[ssrc] = f
+	}
+	a.release(c, f, func(p *packet) bool { return p.mayBeRTP && p.ssrc == ssrc })
+	return f
+}
+
+// release gives a flow the unsorted packets that belong to it.
+func (a *Analyzer) release(c *pair, f *flow, belongs func(*packet) bool) {
+	c.unsorted = slices.DeleteFunc(c.unsorted, func(p packet) bool {
+		if belongs(&p) {
+			a.unsorted--
+			a.observe(f, &p, nil)
+		}
+		return belongs(&p)
+	})
+}
+
+// releaseOldest takes the oldest unsorted packet for plain UDP.
+func (a *Analyzer) releaseOldest(c *pair) {
+	if c.other == nil {
+		c.other = a.open(c, UDP, 0)
+	}
+	a.observe(c.other, &c.unsorted[0], nil)
+	c.unsorted = c.unsorted[1:]
+	a.unsorted--
+}
+
+const tooManyFlows = "in flows beyond the limit"
+
+// open starts a flow, or returns nil if there are too many. Half the places are kept for media.
+func (a *Analyzer) open(c *pair, kind Kind, ssrc uint32) *flow {
+	if len(a.flows) >= MaxFlows || kind == UDP && len(a.flows) >= MaxFlows/2 {
+		return nil
+	}
+	if c.sources == nil {
+		c.sources, a.settled[c.addresses] = map[uint32]*flow{}, c
+		delete(a.young, c.addresses)
+		delete(a.old, c.addresses)
+	}
+	f := a.newFlow(kind)
+	f.pair, f.ssrc = c, ssrc
+	return f
+}
+
+func (a *Analyzer) observe(f *flow, p *packet, data []byte) {
+	if f == nil {
+		a.result.Skipped[tooManyFlows]++
+		return
+	}
+	f.observe(a, p, data)
+}

@@ -1,0 +1,161 @@
+package analysis
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"evenflow/internal/meter"
+	"evenflow/internal/mpegts"
+	"evenflow/pacer"
+)
+
+// Plain UDP of fewer than fewestPackets is taken for stray packets.
+const fewestPackets = 20
+
+// Finish returns the result. The analyzer cannot be used afterwards.
+func (a *Analyzer) Finish() *Result {
+	a.sortRest()
+	r := &a.result
+	var steps int64
+	for _, f := range a.flows {
+		r.Flows = append(r.Flows, f.finish(a))
+		steps += f.clock.Steps
+	}
+	slices.SortStableFunc(r.Flows, func(x, y *Flow) int { return cmp.Compare(y.Bytes, x.Bytes) })
+	if !slices.ContainsFunc(r.Flows, func(f *Flow) bool { return !f.Minor }) {
+		for _, f := range r.Flows {
+			f.Minor = false
+		}
+	}
+	nameFlows(r.Flows)
+	if steps > 0 {
+		r.warnf("timestamps step back %d times; those gaps are left out", steps)
+	}
+	if n := r.Skipped[tooManyFlows]; n > 0 {
+		r.warnf("there are more flows than can be measured at once (%d, half of them plain UDP), so %d packets were left out: choose with --flow", MaxFlows, n)
+	}
+	return r
+}
+
+func (r *Result) warnf(format string, args ...any) {
+	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+}
+
+// sortRest settles the packets that are still held back, the busiest pairs first.
+func (a *Analyzer) sortRest() {
+	pairs := slices.Concat(slices.Collect(maps.Values(a.settled)), slices.Collect(maps.Values(a.young)), slices.Collect(maps.Values(a.old)))
+	slices.SortFunc(pairs, func(x, y *pair) int {
+		return cmp.Or(cmp.Compare(y.sniffed, x.sniffed), x.from.Compare(y.from), x.to.Compare(y.to))
+	})
+	for _, c := range pairs {
+		for i := len(c.unsorted) - 1; i > 0; i = min(i, len(c.unsorted)) - 1 {
+			if p := c.unsorted[i]; p.mayBeRTP && c.follows(&p) > 0 {
+				a.openSource(c, RTP, p.ssrc)
+			}
+		}
+		for len(c.unsorted) > 0 {
+			a.releaseOldest(c)
+		}
+	}
+}
+
+// nameFlows gives each flow the shortest selector that is its own.
+func nameFlows(flows []*Flow) {
+	choices := func(f *Flow) []string {
+		to, both := fmt.Sprint("to=", f.To), fmt.Sprintf("from=%v,to=%v", f.From, f.To)
+		if !f.SSRC.Known() {
+			return []string{to, both}
+		}
+		ssrc := fmt.Sprintf("0x%08X", uint32(f.SSRC))
+		return []string{ssrc, to, both, both + "," + ssrc}
+	}
+	users := map[string]int{}
+	for _, f := range flows {
+		for _, choice := range choices(f) {
+			users[choice]++
+		}
+	}
+	for _, f := range flows {
+		for _, choice := range choices(f) {
+			if f.To != nil && (f.Selector == "" || users[f.Selector] > 1) {
+				f.Selector = choice
+			}
+		}
+	}
+}
+
+func (f *flow) finish(a *Analyzer) *Flow {
+	f.arrivals.Finish()
+	// A file has no arrivals. Its times are its PCRs', and say only how its rate varies.
+	arrived, length := f.pair != nil, f.now.Sub(0)
+	spaced, judged := arrived && f.gapCount > 0, arrived && f.arrivals.Judged
+	r := &Flow{
+		Input: a.result.Name, Kind: f.kind, SSRC: knownIf(f.isRTP(), f.ssrc),
+		Packets: f.packets, Bytes: int64(f.bytes), Cut: f.cut, Seconds: knownIf(arrived || length > 0, length.Seconds()),
+		Lost: knownIf(f.isRTP(), f.sequence.Lost), Duplicates: knownIf(f.isRTP(), f.sequence.Duplicates), Reordered: knownIf(f.isRTP(), f.sequence.Reordered),
+		Gap: Gaps{
+			Min: knownIf(spaced, millis(f.least)), Mean: knownIf(spaced, millis(length)/Figure(f.gapCount)),
+			Percentiles: percentiles(spaced, f.gaps),
+		},
+		GapError:    percentiles(judged, f.arrivals.Spacing.Errors),
+		Clumped:     knownIf(judged, 100*float64(f.arrivals.Spacing.Clumped)/float64(f.packets-1)),
+		DelayFactor: knownIf(judged, millis(f.arrivals.DelayFactor)),
+		LossRate:    knownIf(f.isRTP() || arrived && f.monitor != nil && f.cut == 0, f.mostMiss),
+		PayloadType: knownIf(f.isRTP(), f.timing.payloadType), ClockRate: Unknown, Jitter: Jitter{Unknown, Unknown},
+		Start: f.start, Series: f.series,
+	}
+	// A histogram's figures are a little high, and the extremes are known exactly.
+	r.Gap.Max = knownIf(spaced, millis(f.longest))
+	r.Gap.P50, r.Gap.P90, r.Gap.P99 = min(r.Gap.P50, r.Gap.Max), min(r.Gap.P90, r.Gap.Max), min(r.Gap.P99, r.Gap.Max)
+	burst := f.arrivals.Burst
+	r.Burst = Burst{knownIf(judged, burst.Packets), knownIf(judged, burst.Bytes), knownIf(judged, millis(burst.Duration))}
+
+	r.Rate.Mean = knownIf(length > 0, pacer.BitrateOf(f.bytes-f.last, length))
+	for i, peak := range []*Figure{&r.Rate.Peak1ms, &r.Rate.Peak10ms, &r.Rate.Peak100ms, &r.Rate.Peak1s} {
+		rate, known := f.arrivals.Peak(i)
+		*peak = knownIf(known && length >= meter.PeakWindows[i] && (arrived || i >= 2), rate)
+	}
+	if arrived {
+		r.From, r.To = &f.pair.from, &f.pair.to
+	}
+	if f.kind == UDP {
+		r.Protocol, r.Minor = f.pair.protocol, f.pair.protocol != "" || f.packets < fewestPackets
+	}
+	if f.isRTP() {
+		if j, source := f.timing.jitter(a, f.pair.addresses); j != nil {
+			r.ClockRate, r.ClockSource = Figure(j.ClockRate), source
+			r.Jitter = Jitter{knownIf(spaced, millis(j.Mean())), knownIf(spaced, millis(j.Max()))}
+		}
+	}
+	if f.monitor != nil && f.cut == 0 {
+		if r.TS = transport(f.monitor, arrived); !arrived {
+			r.Packets, r.Bytes = r.TS.Packets, r.TS.Packets*mpegts.PacketSize
+		}
+	}
+	r.Verdict = verdict(r)
+	return r
+}
+
+func percentiles(known bool, h meter.Durations) Percentiles {
+	p := h.Percentiles()
+	known = known && p.Count > 0
+	return Percentiles{knownIf(known, millis(p.P50)), knownIf(known, millis(p.P90)), knownIf(known, millis(p.P99)), knownIf(known, millis(p.Max))}
+}
+
+func transport(m *mpegts.Monitor, arrived bool) *Transport {
+	m.Finish()
+	t := &Transport{
+		Packets: m.Packets, PacketSize: m.Stride, SyncErrors: m.SyncLosses, ContinuityErrors: m.ContinuityErrors, Missing: m.Missing,
+		NullShare: 100 * Figure(m.Nulls) / Figure(m.Packets), LeastMargin: knownIf(m.HasMargin, millis(m.LeastMargin)), Clocks: []Clock{},
+	}
+	for _, c := range m.Clocks {
+		t.Clocks = append(t.Clocks, Clock{
+			PID: uint16(c.PID), Count: c.PCRs, Breaks: c.Breaks,
+			Accuracy: knownIf(c.Accuracy >= 0, c.Accuracy), Interval: knownIf(c.LongestInterval >= 0, millis(c.LongestInterval)),
+			ArrivalJitter: knownIf(arrived && c.ArrivalJitter >= 0, millis(c.ArrivalJitter)), Offset: knownIf(arrived, c.OffsetPPM),
+		})
+	}
+	return t
+}

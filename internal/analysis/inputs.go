@@ -1,0 +1,135 @@
+package analysis
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"time"
+
+	"evenflow/internal/capture"
+	"evenflow/internal/mpegts"
+	"evenflow/internal/probe"
+	"evenflow/internal/udp"
+	"evenflow/pacer"
+)
+
+// Read measures a capture or a transport stream, whichever r holds. If ctx
+// ends first, it gives the result so far.
+func Read(ctx context.Context, name string, r io.Reader, o Options) (*Result, error) {
+	content, err := capture.Unpack(r)
+	if err != nil {
+		return nil, err
+	}
+	a := New(name, o)
+	switch start, err := content.Peek(4); {
+	case capture.Is(start):
+		return a.readCapture(ctx, content)
+	case len(start) == 0 && errors.Is(err, io.EOF):
+		return nil, errors.New("it is empty")
+	case len(start) == 0:
+		return nil, err
+	}
+	return a.readTS(ctx, content)
+}
+
+func (a *Analyzer) readCapture(ctx context.Context, content *bufio.Reader) (*Result, error) {
+	reader, err := capture.NewReader(content)
+	if err != nil {
+		return nil, err
+	}
+	reader.Text, reader.Skipped = a.sessions.read, a.result.Skipped
+	for n := 0; err == nil; n++ {
+		var d *capture.Datagram
+		if d, err = reader.Next(); err == nil {
+			if a.Add(d); n%1024 == 0 {
+				err = context.Cause(ctx)
+			}
+		}
+	}
+	a.result.Frames = reader.Frames
+	return a.finishAfter(err), nil
+}
+
+func (a *Analyzer) finishAfter(err error) *Result {
+	if !errors.Is(err, io.EOF) {
+		a.result.warnf("%v; this is the report up to there", err)
+	}
+	return a.Finish()
+}
+
+func (a *Analyzer) readTS(ctx context.Context, content io.Reader) (*Result, error) {
+	f := a.newFlow(TS)
+	f.arrivals.Level = nil
+	var elapsed pacer.Time
+	f.arrive(0, -1, 0)
+	f.monitor.Interval = func(packets int64, length time.Duration) {
+		// Between two PCRs the rate is taken to be even, in steps of a millisecond or a packet.
+		steps := min(packets, int64(length/time.Millisecond)+1)
+		for i := range steps {
+			share := packets*(i+1)/steps - packets*i/steps
+			f.arrive(elapsed.Add(length*time.Duration(i+1)/time.Duration(steps)), -1, pacer.Size(share*mpegts.PacketSize))
+		}
+		elapsed, f.last = elapsed.Add(length), 0
+	}
+	buffer := make([]byte, mpegts.MaxWrite)
+	var err error
+	for err == nil && (f.monitor.Packets > 0 || f.monitor.Garbage < mpegts.SearchLimit) {
+		var n int
+		if n, err = content.Read(buffer); err == nil {
+			err = context.Cause(ctx)
+		}
+		f.monitor.Write(0, buffer[:n], false)
+	}
+	if f.monitor.Finish(); f.monitor.Packets == 0 {
+		return nil, errors.New("it is neither a capture (pcap, pcapng) nor an MPEG transport stream: capture with `tcpdump -w`, or remux with `ffmpeg -f mpegts`")
+	}
+	return a.finishAfter(err), nil
+}
+
+// Listen measures what arrives at an address until ctx ends, by the kernel's timestamps.
+func Listen(ctx context.Context, name string, address udp.Address, o Options) (*Result, error) {
+	tap, err := probe.Listen(address)
+	if err != nil {
+		return nil, err
+	}
+	defer tap.Close()
+	a, batch := New(name, o), udp.NewBatch(probe.BatchSize)
+	to := address.AddrPort()
+	if !to.IsValid() {
+		to = netip.AddrPortFrom(netip.IPv4Unspecified(), address.Port)
+	}
+	// More often than the benchmark polls, as most systems allow only a small socket buffer.
+	poll := time.NewTicker(2 * time.Millisecond)
+	defer poll.Stop()
+	for ctx.Err() == nil {
+		<-poll.C
+		tap.Poll(batch, func(d udp.Datagram) {
+			if a.result.Frames++; address.Accepts(d.From.Addr()) {
+				a.Add(&capture.Datagram{At: d.Arrived, From: d.From, To: to, Size: len(d.Data), Data: d.Data})
+			} else {
+				a.result.Skipped["not from a listed source"]++
+			}
+		})
+	}
+	if n := tap.KernelDrops(); n > 0 {
+		a.result.Skipped["dropped by the kernel"] = int64(n)
+		a.result.warnf("this machine dropped %d datagrams, which count as lost: raise net.core.rmem_max", n)
+	}
+	return a.Finish(), nil
+}
+
+// Empty returns why a result has no flows, or nil if it has some.
+func (r *Result) Empty() error {
+	switch {
+	case len(r.Flows) > 0:
+		return nil
+	case r.Frames == 0 && len(r.Warnings) > 0:
+		return errors.New("it holds no flows: " + r.Warnings[0])
+	case r.Frames == 0:
+		return errors.New("it holds no packets: check the interface, the filter and the port")
+	}
+	return fmt.Errorf("it holds no UDP flows: of its %d frames, %s", r.Frames, r.SkippedText())
+}

@@ -1,0 +1,72 @@
+package analysis
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Limits are thresholds that an input's main flows must keep. One that is nil is not checked.
+type Limits struct {
+	MaxJitter      *time.Duration `placeholder:"TIME" help:"Exit 1 if RFC 3550 jitter ever passes this, such as 5ms."`
+	MaxLoss        *Loss          `placeholder:"LOSS" help:"Exit 1 if more packets than this are lost: a count such as 0, or a share such as 0.1%."`
+	MaxDelayFactor *time.Duration `placeholder:"TIME" help:"Exit 1 if the delay factor ever passes this, such as 50ms."`
+}
+
+// Loss is a number of packets, or a share of those expected.
+type Loss struct {
+	amount  float64
+	percent bool
+}
+
+// UnmarshalText reads "3" or "0.1%".
+func (l *Loss) UnmarshalText(text []byte) (err error) {
+	number, percent := strings.CutSuffix(strings.TrimSpace(string(text)), "%")
+	l.amount, err = strconv.ParseFloat(strings.TrimSpace(number), 64)
+	if l.percent = percent; err != nil || !(l.amount >= 0) || !percent && l.amount != float64(int64(l.amount)) {
+		return fmt.Errorf("%q is not a loss: write a count of packets such as 3, or a share such as 0.1%%", text)
+	}
+	return nil
+}
+
+// of returns a flow's loss in the limit's terms. A bare transport stream has only its counters to go by.
+func (l *Loss) of(f *Flow) Figure {
+	lost, received := f.Lost, Figure(f.Packets)-f.Duplicates
+	if !lost.Known() && f.TS != nil {
+		lost, received = Figure(f.TS.Missing), Figure(f.TS.Packets)
+	}
+	if l.percent {
+		return 100 * lost / (lost + received)
+	}
+	return lost
+}
+
+// Check returns every limit that a result passes. A limit that no flow can be
+// measured against fails too, so that a check never passes for want of a figure.
+func (l Limits) Check(r *Result) error {
+	var faults []error
+	check := func(what string, limit Figure, unit string, figure func(*Flow) Figure) {
+		measured := false
+		for _, f := range r.Main() {
+			value := figure(f)
+			if measured = measured || value.Known(); value > limit {
+				faults = append(faults, fmt.Errorf("%q, %s: %s of %.4g%s is over the limit of %.4g%s", r.Name, f.Title(), what, value, unit, limit, unit))
+			}
+		}
+		if !measured {
+			faults = append(faults, fmt.Errorf("%q: %s is unknown for every flow, so its limit cannot be checked", r.Name, what))
+		}
+	}
+	if l.MaxJitter != nil {
+		check("jitter", millis(*l.MaxJitter), " ms", func(f *Flow) Figure { return f.Jitter.Max })
+	}
+	if l.MaxDelayFactor != nil {
+		check("the delay factor", millis(*l.MaxDelayFactor), " ms", func(f *Flow) Figure { return f.DelayFactor })
+	}
+	if l.MaxLoss != nil {
+		check("loss", Figure(l.MaxLoss.amount), map[bool]string{true: "%", false: " packets"}[l.MaxLoss.percent], l.MaxLoss.of)
+	}
+	return errors.Join(faults...)
+}

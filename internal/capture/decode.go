@@ -1,0 +1,161 @@
+package capture
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+)
+
+// What became of a frame: one of these two, or why it was skipped.
+const (
+	decoded      = ""
+	reassembling = "reassembling"
+
+	notIP     = "not IP"
+	notUDP    = "not UDP"
+	malformed = "headers cut short or malformed"
+)
+
+const (
+	udpHeader = 8
+
+	// Raw IP also goes by these numbers, in files from BSD and from OpenBSD.
+	linkTypeRawBSD, linkTypeRawOpenBSD layers.LinkType = 12, 14
+)
+
+// decoder finds the datagram in a frame. It reuses its layers, so it does not allocate.
+type decoder struct {
+	ethernet  layers.Ethernet
+	vlan      layers.Dot1Q
+	cooked    layers.LinuxSLL
+	cooked2   layers.LinuxSLL2
+	ipv4      layers.IPv4
+	ipv6      layers.IPv6
+	fragments reassembler
+}
+
+// ipPayload is what follows the IP headers.
+type ipPayload struct {
+	from, to netip.Addr
+	protocol layers.IPProtocol
+	data     []byte
+	size     int // on the wire
+
+	fragment bool
+	id       uint32
+	offset   int
+	more     bool
+}
+
+func (d *decoder) decode(link layers.LinkType, frame []byte, into *Datagram, text func([]byte)) string {
+	packet, reason := d.stripLink(link, frame)
+	if reason != decoded {
+		return reason
+	}
+	var p ipPayload
+	if !d.stripIP(packet, &p) {
+		return malformed
+	}
+	if p.protocol != layers.IPProtocolUDP {
+		if p.protocol == layers.IPProtocolTCP && text != nil && len(p.data) > 20 {
+			text(p.data[min(int(p.data[12]>>4)*4, len(p.data)):])
+		}
+		return notUDP
+	}
+	if p.fragment && !d.fragments.add(into.At, &p) {
+		return reassembling
+	}
+	if len(p.data) < udpHeader {
+		return malformed
+	}
+	length := int(binary.BigEndian.Uint16(p.data[4:]))
+	if length < udpHeader || length > p.size {
+		return malformed
+	}
+	into.From, into.To = netip.AddrPortFrom(p.from, binary.BigEndian.Uint16(p.data)), netip.AddrPortFrom(p.to, binary.BigEndian.Uint16(p.data[2:]))
+	into.Size, into.Data = length-udpHeader, p.data[udpHeader:min(length, len(p.data))]
+	return decoded
+}
+
+func (d *decoder) stripLink(link layers.LinkType, frame []byte) (packet []byte, reason string) {
+	var kind layers.EthernetType
+	var err error
+	switch link {
+	case layers.LinkTypeEthernet:
+		err = d.ethernet.DecodeFromBytes(frame, gopacket.NilDecodeFeedback)
+		kind, packet = d.ethernet.EthernetType, d.ethernet.Payload
+	case layers.LinkTypeLinuxSLL:
+		err = d.cooked.DecodeFromBytes(frame, gopacket.NilDecodeFeedback)
+		kind, packet = d.cooked.EthernetType, d.cooked.Payload
+	case layers.LinkTypeLinuxSLL2:
+		err = d.cooked2.DecodeFromBytes(frame, gopacket.NilDecodeFeedback)
+		kind, packet = d.cooked2.ProtocolType, d.cooked2.Payload
+	case layers.LinkTypeNull, layers.LinkTypeLoop:
+		// The family's number and byte order differ between systems, and IP's version says as much.
+		kind, packet = layers.EthernetTypeIPv4, frame[min(4, len(frame)):]
+	case layers.LinkTypeRaw, layers.LinkTypeIPv4, layers.LinkTypeIPv6, linkTypeRawBSD, linkTypeRawOpenBSD:
+		kind, packet = layers.EthernetTypeIPv4, frame
+	default:
+		return nil, fmt.Sprintf("link type %d, which is not supported", link)
+	}
+	const oldQinQ = 0x9100
+	for err == nil && (kind == layers.EthernetTypeDot1Q || kind == layers.EthernetTypeQinQ || kind == oldQinQ) {
+		err = d.vlan.DecodeFromBytes(packet, gopacket.NilDecodeFeedback)
+		kind, packet = d.vlan.Type, d.vlan.Payload
+	}
+	switch {
+	case err != nil || len(packet) == 0:
+		return nil, malformed
+	case kind != layers.EthernetTypeIPv4 && kind != layers.EthernetTypeIPv6, packet[0]>>4 != 4 && packet[0]>>4 != 6:
+		return nil, notIP
+	}
+	return packet, decoded
+}
+
+func (d *decoder) stripIP(packet []byte, p *ipPayload) bool {
+	if packet[0]>>4 == 6 {
+		return d.stripIPv6(packet, p)
+	}
+	ip := &d.ipv4
+	if ip.DecodeFromBytes(packet, gopacket.NilDecodeFeedback) != nil {
+		return false
+	}
+	p.from, p.to = netip.AddrFrom4([4]byte(ip.SrcIP)), netip.AddrFrom4([4]byte(ip.DstIP))
+	p.protocol, p.data, p.size = ip.Protocol, ip.Payload, int(ip.Length)-4*int(ip.IHL)
+	p.id, p.offset, p.more = uint32(ip.Id), 8*int(ip.FragOffset), ip.Flags&layers.IPv4MoreFragments != 0
+	p.fragment = p.more || p.offset > 0
+	return true
+}
+
+// stripIPv6 also walks the extension headers (RFC 8200, section 4), for which
+// gopacket has no decoder that can be reused.
+func (d *decoder) stripIPv6(packet []byte, p *ipPayload) bool {
+	const header, least = 40, 8
+	ip := &d.ipv6
+	if ip.DecodeFromBytes(packet, gopacket.NilDecodeFeedback) != nil {
+		return false
+	}
+	p.from, p.to = netip.AddrFrom16([16]byte(ip.SrcIP)), netip.AddrFrom16([16]byte(ip.DstIP))
+	p.protocol, p.size = ip.NextHeader, int(ip.Length)
+	p.data = packet[header:min(header+p.size, len(packet))]
+	for !p.fragment {
+		length := least
+		switch next := p.protocol; {
+		case next != layers.IPProtocolIPv6HopByHop && next != layers.IPProtocolIPv6Routing &&
+			next != layers.IPProtocolIPv6Destination && next != layers.IPProtocolIPv6Fragment:
+			return true
+		case len(p.data) < least:
+			return false
+		case next == layers.IPProtocolIPv6Fragment:
+			field := binary.BigEndian.Uint16(p.data[2:])
+			p.fragment, p.id, p.offset, p.more = true, binary.BigEndian.Uint32(p.data[4:]), int(field&^7), field&1 != 0
+		default:
+			length += 8 * int(p.data[1])
+		}
+		p.protocol, p.data, p.size = layers.IPProtocol(p.data[0]), p.data[min(length, len(p.data)):], p.size-length
+	}
+	return true
+}

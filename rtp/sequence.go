@@ -1,0 +1,70 @@
+package rtp
+
+// sequenceMemory is how far back a packet can be told to be a duplicate or late.
+const sequenceMemory = 4096
+
+// Sequence accounts for one source's sequence numbers. Unlike RFC 3550's
+// cumulative count, it keeps loss, duplicates and reordering apart. The zero
+// value is ready to use.
+type Sequence struct {
+	// Lost counts the numbers between the lowest and the highest that have not come.
+	Lost int64
+	// Duplicates had come before. Reordered came after a higher number.
+	Duplicates, Reordered int64
+	// Restarts counts how often the sequence went on from far behind.
+	Restarts int64
+
+	started         bool
+	lowest, highest int64
+	stray           uint16
+	strayed         bool
+	seen            [sequenceMemory / 64]uint64
+}
+
+// Observe notes a packet, and returns how many numbers it skips.
+func (s *Sequence) Observe(number uint16) (skipped int) {
+	ahead := int64(int16(number - uint16(s.highest)))
+	restarts := s.strayed && number == s.stray+1
+	s.strayed = false
+	if !s.started || restarts {
+		s.seen, s.lowest, s.highest = [len(s.seen)]uint64{}, int64(number), int64(number)
+		if s.mark(s.highest); restarts {
+			s.Restarts++
+			s.Reordered-- // the stray was its first packet
+		}
+		s.started = true
+		return 0
+	}
+	n := s.highest + ahead
+	switch {
+	case ahead > 0:
+		for passed := max(s.highest+1, n-sequenceMemory+1); passed <= n; passed++ {
+			s.seen[passed&(sequenceMemory-1)/64] &^= 1 << (passed & 63)
+		}
+		s.mark(n)
+		s.highest = n
+		s.Lost += ahead - 1
+		return int(ahead - 1)
+	case ahead <= -sequenceMemory:
+		s.Reordered++
+		s.stray, s.strayed = number, true
+	case s.mark(n):
+		s.Duplicates++
+	case n < s.lowest:
+		s.Reordered++
+		s.Lost += s.lowest - n - 1
+		s.lowest = n
+	default:
+		s.Reordered++
+		s.Lost--
+	}
+	return 0
+}
+
+// mark notes that n has come, and reports whether it had before.
+func (s *Sequence) mark(n int64) (again bool) {
+	word, bit := &s.seen[n&(sequenceMemory-1)/64], uint64(1)<<(n&63)
+	again = *word&bit != 0
+	*word |= bit
+	return again
+}

@@ -1,0 +1,83 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"evenflow/pacer"
+)
+
+// Simulate runs a capture or a transport stream file through a stream's shaper on
+// a virtual clock, and returns what would come of it. It opens none of the
+// outputs. If each is set, it is given every datagram that would leave, with its
+// time from the start of the input.
+func Simulate(ctx context.Context, c Config, each func(at pacer.Time, datagram []byte)) (Stats, error) {
+	c.Outputs = []string{"udp://127.0.0.1:9"} // to pass the checks; never opened
+	s, err := c.setUp()
+	if err != nil {
+		return Stats{}, err
+	}
+	if s.input.kind == network {
+		return Stats{}, &ConfigError{"input", errors.New("only a file can be simulated")}
+	}
+	file, err := openInputFile(s.input)
+	if err != nil {
+		return Stats{}, s.inputFault(err)
+	}
+	defer file.close()
+	return simulate(ctx, *s, file, each)
+}
+
+func simulate(ctx context.Context, s setup, file *inputFile, each observer) (stats Stats, err error) {
+	s.Loop = false
+	run, err := s.newSimulation(file, []output{each})
+	if err != nil {
+		return stats, s.inputFault(err)
+	}
+	run.wait(ctx)
+	stats.Rate = pacer.Bitrate(s.Rate)
+	run.flow.report(run.now, &stats)
+	run.report(&stats)
+	if err := cmp.Or(run.flow.inputErr, run.flow.shaper.err()); err != nil {
+		return stats, s.inputFault(err)
+	}
+	return stats, ctx.Err()
+}
+
+// observer is the output of a simulation. It may be nil.
+type observer func(at pacer.Time, datagram []byte)
+
+func (o observer) write(now pacer.Time, p packet) {
+	if o != nil {
+		o(now, p.payload())
+	}
+}
+
+func (observer) stage(packet)                  {}
+func (observer) state() outputState            { return ready }
+func (observer) report(pacer.Time) OutputStats { return OutputStats{} }
+func (observer) close(bool) error              { return nil }
+
+// refusal turns the damage done to a file into a refusal, with a rate that has been tried.
+func refusal(ctx context.Context, s setup, file *inputFile, stats *Stats) error {
+	fault, ok := errors.AsType[*RateError](Damage(&Stats{}, stats))
+	if !ok {
+		return nil
+	}
+	fault.Refused = true
+	// The estimate is seldom short. Where it is, steps of growing size find the rate.
+	rate := max(stats.RateNeeded, fault.Rate+fault.Rate/100)
+	for step := pacer.Bitrate(1); ; step *= 2 {
+		fault.Needed = min(rate.RoundUp(), MaxRate)
+		s.Rate = Rate(fault.Needed)
+		tried, err := simulate(ctx, s, file, nil)
+		if err != nil {
+			return err
+		}
+		if tried.TS.LateFrames == 0 || fault.Needed == MaxRate {
+			return fault
+		}
+		rate = fault.Needed + fault.Needed*step/100
+	}
+}

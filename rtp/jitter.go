@@ -13,19 +13,23 @@ type Jitter struct {
 	// ClockRate is the timestamps' rate, in hertz. Set it first.
 	ClockRate int
 
-	packets          int64
-	arrived          pacer.Time
-	timestamp        uint32
-	now, sum, utmost float64 // nanoseconds
+	packets                int64
+	arrived                pacer.Time
+	timestamp              uint32
+	tick, now, sum, utmost float64 // nanoseconds
 }
 
 // Observe notes a packet, in order of arrival.
 func (j *Jitter) Observe(arrived pacer.Time, timestamp uint32) {
 	if j.packets++; j.packets > 1 {
-		difference := float64(arrived-j.arrived) - float64(int32(timestamp-j.timestamp))*1e9/float64(j.ClockRate)
+		difference := float64(arrived-j.arrived) - float64(int32(timestamp-j.timestamp))*j.tick
 		j.now += (math.Abs(difference) - j.now) / 16
 		j.sum += j.now
-		j.utmost = max(j.utmost, j.now)
+		if j.now > j.utmost {
+			j.utmost = j.now
+		}
+	} else {
+		j.tick = 1e9 / float64(j.ClockRate)
 	}
 	j.arrived, j.timestamp = arrived, timestamp
 }

@@ -159,6 +159,7 @@ func openOutput(s *setup, e endpoint, input *inputFile, virtual bool) (output, e
 		file.recording = s.recording.on(virtual)
 	}
 	if virtual {
+		file.behind = &writeBehind{}
 		return file, nil
 	}
 	return startSpool(file, s.bitrate), nil

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -15,11 +16,15 @@ import (
 	"evenflow/pacer"
 )
 
+// writeSize is large enough that system calls cost little, and small enough to stay in the cache.
+const writeSize = 256 << 10
+
 // fileOutput writes to a file or a pipe, and blocks when that does. It harms no
 // existing file until it has something to write.
 type fileOutput struct {
 	file      *os.File
 	buffer    *bufio.Writer
+	behind    *writeBehind // between buffer and file, at full speed
 	stats     OutputStats
 	recording *recording // nil unless it is a capture
 
@@ -89,7 +94,10 @@ func (o *fileOutput) begin() (err error) {
 	} else if o.stale {
 		err = o.file.Truncate(0)
 	}
-	o.buffer = bufio.NewWriterSize(o.file, 256<<10)
+	if o.buffer = bufio.NewWriterSize(o.file, writeSize); o.behind != nil {
+		o.behind.start(o.file)
+		o.buffer.Reset(o.behind)
+	}
 	if o.recording != nil && err == nil {
 		o.recording.writer, err = capture.NewWriter(o.buffer)
 	}
@@ -134,6 +142,9 @@ func (o *fileOutput) report(pacer.Time) OutputStats { return o.stats }
 func (o *fileOutput) close(keep bool) error {
 	o.flush()
 	err := o.stats.LastError
+	if o.behind != nil && o.buffer != nil {
+		err = cmp.Or(o.behind.wait(), err)
+	}
 	if o.file != nil && o.file != os.Stdout {
 		err = errors.Join(err, o.file.Close())
 	}

@@ -98,7 +98,7 @@ func (c *analyzeCommand) Run() error {
 // checkReplaceable guards against `--html before.pcap after.pcap`, which would destroy a capture.
 func checkReplaceable(path string) error {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return nil //nolint:nilerr // there is nothing to lose
+		return nil // there is nothing to lose
 	}
 	file, err := os.Open(path)
 	if err != nil {

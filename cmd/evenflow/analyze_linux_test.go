@@ -92,7 +92,7 @@ func TestPlanPredictsTheRelay(t *testing.T) {
 	t.Parallel()
 	plan := evenflow(t, "plan", bursty, "--max-delay=150ms").exits(0).stdout()
 	found := regexp.MustCompile(`(?s)wait up to (\S+),.*--rate (\S+) --buffer (\S+)`).FindStringSubmatch(plan)
-	if found == nil || strings.Contains(plan[strings.Index(plan, "evenflow relay"):], "192.0.2.") {
+	if found == nil || !strings.Contains(plan, "evenflow relay rtp://:5004 rtp://127.0.0.1:7000 ") {
 		t.Fatal(plan)
 	}
 	delayAt := func(rate any, buffer string) time.Duration {

@@ -64,12 +64,13 @@ type addresses struct{ from, to netip.AddrPort }
 // pair is the traffic from one address to another.
 type pair struct {
 	addresses
-	sources  map[uint32]*flow // RTP, by SSRC
-	other    *flow
-	unsorted []packet
-	sniffed  int
-	lone     []byte
-	protocol string
+	sources     map[uint32]*flow // RTP, by SSRC
+	other       *flow
+	unsorted    []packet
+	sniffed     int
+	nameService bool
+	lone        []byte
+	protocol    string
 }
 
 // packet is what is kept of a datagram while it is unsorted.
@@ -105,7 +106,7 @@ func (a *Analyzer) Add(d *capture.Datagram) {
 	}
 	c := a.pairOf(addresses{d.From, d.To})
 	p := packet{
-		at: d.At, size: int32(d.Size), cut: d.Cut(), mayBeRTP: mayBeRTP && !isNameService(c.addresses),
+		at: d.At, size: int32(d.Size), cut: d.Cut, mayBeRTP: mayBeRTP && !c.nameService,
 		timestamp: header.Timestamp, ssrc: header.SSRC, sequence: header.Sequence, kind: header.PayloadType, marker: header.Marker,
 	}
 	if f := c.sources[p.ssrc]; p.mayBeRTP && f != nil {
@@ -131,7 +132,7 @@ func (a *Analyzer) pairOf(key addresses) *pair {
 	if c == nil {
 		if c = a.young[key]; c == nil {
 			if c = a.old[key]; c == nil {
-				c = &pair{addresses: key}
+				c = &pair{addresses: key, nameService: isNameService(key)}
 			}
 			delete(a.old, key)
 			if len(a.young) == generationSize {
@@ -198,12 +199,12 @@ func (c *pair) follows(p *packet) (steps int) {
 func (c *pair) carriageOf(d *capture.Datagram) mpegts.Carriage {
 	header, isRTP := rtp.ParseHeader(d.Data)
 	switch {
-	case d.Size == mpegts.PacketSize && !d.Cut() && d.Data[0] == 0x47:
+	case d.Size == mpegts.PacketSize && len(d.Data) == d.Size && d.Data[0] == 0x47:
 		// One packet is too little to go by, so join it to the last.
 		joined := slices.Concat(c.lone, d.Data)
 		c.lone = joined[len(c.lone):]
 		return mpegts.Recognise(joined)
-	case !d.Cut():
+	case !d.Cut:
 		return mpegts.Recognise(d.Data)
 	case isRTP && header.PayloadType == rtp.PayloadTypeTS && (d.Size-rtp.HeaderSize)%mpegts.PacketSize == 0:
 		return mpegts.InRTP

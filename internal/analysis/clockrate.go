@@ -24,6 +24,8 @@ const (
 	videoClockRate = 90000
 	estimateOver   = 50 * time.Millisecond
 
+	narrowAfter = 3 * time.Second
+
 	mostSessionEntries = 1 << 15
 )
 
@@ -56,6 +58,19 @@ func (t *timing) observe(a *Analyzer, at addresses, now pacer.Time, p *packet) {
 	t.ticks += int64(int32(p.timestamp - t.timestamp))
 	if t.timestamp = p.timestamp; t.ticks > t.furthest {
 		t.furthest, t.furthestAt = t.ticks, now
+		if len(t.jitters) == len(usualClockRates) && now.Sub(0) > narrowAfter {
+			t.narrow()
+		}
+	}
+}
+
+func (t *timing) estimate() float64 { return float64(t.furthest) / t.furthestAt.Sub(0).Seconds() }
+
+// narrow stops measuring at rates that are far from what the flow has shown, if any is near.
+func (t *timing) narrow() {
+	far := func(j rtp.Jitter) bool { return math.Abs(t.estimate()/float64(j.ClockRate)-1) > 2*videoWithin }
+	if slices.ContainsFunc(t.jitters, func(j rtp.Jitter) bool { return !far(j) }) {
+		t.jitters = slices.DeleteFunc(t.jitters, far)
 	}
 }
 
@@ -66,12 +81,12 @@ func (t *timing) jitter(a *Analyzer, at addresses) (*rtp.Jitter, string) {
 	}
 	rate, source := a.clockRate(at, t.payloadType) // a description may have come since
 	want, within := float64(rate), 0.0
-	if span := t.furthestAt.Sub(0); rate == 0 && span >= estimateOver {
-		want, within, source = float64(t.furthest)/span.Seconds(), estimateWithin, "estimate"
+	if rate == 0 && t.furthestAt.Sub(0) >= estimateOver {
+		want, within, source = t.estimate(), estimateWithin, "estimate"
 	}
 	i := slices.IndexFunc(t.jitters, func(j rtp.Jitter) bool { return math.Abs(want/float64(j.ClockRate)-1) <= within })
 	if i < 0 && rate == 0 && math.Abs(want/videoClockRate-1) <= videoWithin {
-		i = slices.Index(usualClockRates, videoClockRate)
+		i = slices.IndexFunc(t.jitters, func(j rtp.Jitter) bool { return j.ClockRate == videoClockRate })
 	}
 	if i < 0 {
 		return nil, ""
@@ -105,11 +120,19 @@ type format struct {
 // anyPort stands for a description that names no port, as in RTSP.
 const anyPort = 0
 
-// read takes in the session description, if any, of a SIP, RTSP or SAP message.
+// mayDescribe reports whether a payload may be a SIP, RTSP or SAP message with a session description.
+func mayDescribe(message []byte) bool {
+	const shortest = 32
+	if len(message) < shortest {
+		return false
+	}
+	isText, isSAP := message[0] >= 'A' && message[0] <= 'v' && message[1] >= '=' && message[1] <= 'Z', message[0]&0xe3 == 0x20
+	return (isText || isSAP) && bytes.Contains(message, []byte("a=rtpmap:"))
+}
+
+// read takes in a message's session description, if it has one.
 func (s *sessions) read(message []byte) {
-	isText := len(message) > 32 && message[0] >= 'A' && message[0] <= 'v' && message[1] >= '=' && message[1] <= 'Z'
-	isSAP := len(message) > 32 && message[0]&0xe3 == 0x20
-	if !isText && !isSAP || len(*s) >= mostSessionEntries {
+	if !mayDescribe(message) || len(*s) >= mostSessionEntries {
 		return
 	}
 	start := bytes.Index(message, []byte("v=0"))

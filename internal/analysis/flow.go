@@ -89,7 +89,7 @@ func (f *flow) observe(a *Analyzer, p *packet, data []byte) {
 	}
 	size := pacer.Size(p.size)
 	if f.kind == TSInRTP {
-		if whole, ok := rtp.Parse(data); ok && !p.cut {
+		if whole, ok := rtp.Parse(data); ok && len(data) == int(size) {
 			data, size = whole.Payload, pacer.Size(len(whole.Payload))
 		} else {
 			data, size = nil, size-rtp.HeaderSize

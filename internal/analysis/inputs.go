@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/netip"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"evenflow/internal/probe"
 	"evenflow/internal/udp"
 	"evenflow/pacer"
+	"evenflow/rtp"
 )
 
 // Read measures a capture or a transport stream, whichever r holds. If ctx
@@ -40,17 +42,29 @@ func (a *Analyzer) readCapture(ctx context.Context, content *bufio.Reader) (*Res
 	if err != nil {
 		return nil, err
 	}
-	reader.Text, reader.Skipped = a.sessions.read, a.result.Skipped
-	for n := 0; err == nil; n++ {
-		var d *capture.Datagram
-		if d, err = reader.Next(); err == nil {
-			if a.Add(d); n%1024 == 0 {
-				err = context.Cause(ctx)
-			}
-		}
-	}
+	err = reader.Each(ctx, capture.Consumer{Datagram: a.Add, Need: new(skimmer).need, Text: a.sessions.read, WantText: mayDescribe})
+	maps.Copy(a.result.Skipped, reader.Skipped)
 	a.result.Frames = reader.Frames
 	return a.finishAfter(err), nil
+}
+
+// skimmer spots plain RTP, of which only the header is measured. It holds the
+// latest SSRC and sequence number for some of the sources.
+type skimmer [256]struct {
+	ssrc     uint32
+	sequence uint16
+}
+
+func (s *skimmer) need(d *capture.Datagram) int {
+	p, ok := rtp.Parse(d.Data)
+	last := &s[uint8(p.SSRC)]
+	follows := ok && p.SSRC == last.ssrc && p.Sequence == last.sequence+1
+	last.ssrc, last.sequence = p.SSRC, p.Sequence
+	// A sync byte comes first, or after M2TS's timestamp.
+	if follows && p.PayloadType != rtp.PayloadTypeTS && len(p.Payload) > 4 && p.Payload[0] != 0x47 && p.Payload[4] != 0x47 {
+		return rtp.HeaderSize
+	}
+	return len(d.Data)
 }
 
 func (a *Analyzer) finishAfter(err error) *Result {

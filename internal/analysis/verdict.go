@@ -47,6 +47,8 @@ func spacingVerdict(f *Flow) string {
 	case f.Gap.Min > f.Gap.Mean*3/4 && f.Gap.Max < f.Gap.Mean*5/4:
 		return fmt.Sprintf("Steady: a packet comes every %v, but the bit rate varies, so a constant-rate receiver needs %v of buffer",
 			meter.Round(f.Gap.Mean.Duration()), buffer)
+	case f.Clumped == 0:
+		return fmt.Sprintf("Paced: no packets are clumped, but the flow pauses or changes its rate, so a constant-rate receiver needs %v of buffer", buffer)
 	case f.Clumped >= burstyPercent:
 		return fmt.Sprintf("Bursty: up to %.0f packets come back to back, so a receiver needs %v of buffer where even spacing would need %v",
 			f.Burst.Packets, buffer, meter.Round(f.Gap.Mean.Duration()))

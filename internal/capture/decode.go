@@ -77,6 +77,7 @@ func (d *decoder) decode(link layers.LinkType, frame []byte, into *Datagram, tex
 	}
 	into.From, into.To = netip.AddrPortFrom(p.from, binary.BigEndian.Uint16(p.data)), netip.AddrPortFrom(p.to, binary.BigEndian.Uint16(p.data[2:]))
 	into.Size, into.Data = length-udpHeader, p.data[udpHeader:min(length, len(p.data))]
+	into.Cut = len(into.Data) < into.Size
 	return decoded
 }
 

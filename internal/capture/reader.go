@@ -25,10 +25,8 @@ type Datagram struct {
 	From, To netip.AddrPort
 	Size     int    // of the payload on the wire
 	Data     []byte // as much of it as was captured
+	Cut      bool   // the snap length cut it short
 }
-
-// Cut reports whether the snap length cut the payload short.
-func (d *Datagram) Cut() bool { return len(d.Data) < d.Size }
 
 const (
 	bufferSize = 256 << 10
@@ -69,9 +67,8 @@ type Reader struct {
 	// Frames counts all that were read, and Skipped those that gave no datagram, by reason.
 	Frames  int64
 	Skipped map[string]int64
-	// Text, if set, is given each TCP payload, which may hold a session description.
-	Text func([]byte)
 
+	text     func([]byte) // if set, is given each TCP payload
 	next     func() ([]byte, gopacket.CaptureInfo, layers.LinkType, error)
 	decoder  decoder
 	datagram Datagram
@@ -121,7 +118,7 @@ func (r *Reader) Next() (*Datagram, error) {
 		if at := info.Timestamp; !at.IsZero() {
 			const latest = 1 << 32 // the year 2106, where pcap's seconds end
 			r.datagram.At = pacer.Time(min(max(at.Unix(), 0), latest)*1e9 + int64(at.Nanosecond()))
-			reason = r.decoder.decode(link, frame, &r.datagram, r.Text)
+			reason = r.decoder.decode(link, frame, &r.datagram, r.text)
 		}
 		switch reason {
 		case decoded:

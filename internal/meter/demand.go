@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"math"
 	"time"
 
 	"evenflow/internal/ring"
@@ -20,7 +21,7 @@ const hullSize = 64
 type Demand struct {
 	hull    ring.Ring[point]
 	offered pacer.Size
-	rate    pacer.Bitrate
+	rate    float64 // bytes a nanosecond
 
 	seconds ring.Ring[point] // the first arrival in each of the last few seconds
 }
@@ -32,6 +33,11 @@ type point struct {
 
 func (p point) rateTo(q point) pacer.Bitrate {
 	return pacer.BitrateOf(q.bytes-p.bytes, max(q.at.Sub(p.at), 1))
+}
+
+// outruns reports whether the line from p to q is steeper than a rate in bytes a nanosecond.
+func (p point) outruns(q point, rate float64) bool {
+	return float64(q.bytes-p.bytes) > rate*float64(q.at-p.at)
 }
 
 // steeper reports whether the line from p to q is steeper than the one from p to r.
@@ -71,10 +77,10 @@ func (d *Demand) Offered() pacer.Size { return d.offered }
 func (d *Demand) Require(total pacer.Size, deadline pacer.Time) {
 	for d.hull.Len() > 0 {
 		start := *d.hull.At(0)
-		if deadline > start.at {
-			d.rate = max(d.rate, start.rateTo(point{deadline, total}))
+		if due := (point{deadline, total}); deadline > start.at && start.outruns(due, d.rate) {
+			d.rate = float64(total-start.bytes) / float64(deadline-start.at)
 		}
-		if d.hull.Len() == 1 || start.rateTo(*d.hull.At(1)) > d.rate {
+		if d.hull.Len() == 1 || start.outruns(*d.hull.At(1), d.rate) {
 			return
 		}
 		d.hull.PopFront()
@@ -82,11 +88,11 @@ func (d *Demand) Require(total pacer.Size, deadline pacer.Time) {
 }
 
 // Rate returns the lowest rate that meets every requirement so far.
-func (d *Demand) Rate() pacer.Bitrate { return d.rate }
+func (d *Demand) Rate() pacer.Bitrate { return pacer.Bitrate(math.Round(d.rate * 8e9)) }
 
 // Sustained returns the rate for a flow that goes on as it is: Rate counts on
 // the buffer to soak up an excess, which it cannot do for ever.
-func (d *Demand) Sustained() pacer.Bitrate { return max(d.rate, d.Mean()) }
+func (d *Demand) Sustained() pacer.Bitrate { return max(d.Rate(), d.Mean()) }
 
 // Mean returns the mean rate of the last few seconds, or 0 in the first.
 func (d *Demand) Mean() pacer.Bitrate {

@@ -37,7 +37,7 @@ func TestDemandAgreesWithTryingEveryWindow(t *testing.T) {
 				want = max(want, p.rateTo(point{now.Add(delay), d.Offered()}))
 			}
 		}
-		if got := d.Rate(); got < want-1 || got > want {
+		if got := d.Rate(); got < want-1 || got > want+1 {
 			t.Fatalf("got %d, want %d", got, want)
 		}
 	})

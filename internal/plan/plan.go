@@ -205,7 +205,8 @@ func (p *planner) lowestRate(limit time.Duration) (rate pacer.Bitrate, err error
 		middle := ((low + high) / 2).RoundUp()
 		if middle >= high {
 			break
-		} else if works(middle) {
+		}
+		if works(middle) {
 			high = middle
 		} else {
 			low = middle

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"slices"
 	"time"
 
 	"evenflow/pacer"
@@ -33,7 +34,7 @@ type Encoder struct {
 func NewEncoder(rate pacer.Bitrate, keyFrame int, sizes ...int) *Encoder {
 	return &Encoder{
 		rate: rate.Rate(), keyFrame: keyFrame, sizes: sizes,
-		source: rtp.NewSource(videoPayloadType), packet: make([]byte, 1<<16),
+		source: rtp.NewSource(videoPayloadType), packet: make([]byte, slices.Max(sizes)),
 	}
 }
 

@@ -1,0 +1,74 @@
+package capture
+
+import "context"
+
+const (
+	batchBytes     = 128 << 10
+	batchDatagrams = 1024
+	batchesAhead   = 4
+)
+
+// batch is datagrams with their own copy of the data. One with no address is a TCP payload.
+type batch struct {
+	datagrams []Datagram
+	data      []byte
+}
+
+func (b *batch) add(d *Datagram) {
+	start := len(b.data)
+	b.data, b.datagrams = append(b.data, d.Data...), append(b.datagrams, *d)
+	b.datagrams[len(b.datagrams)-1].Data = b.data[start:len(b.data):len(b.data)]
+}
+
+// Consumer takes a capture's content from [Reader.Each].
+type Consumer struct {
+	// Datagram is given each datagram, and Text each TCP payload that WantText chose.
+	Datagram func(*Datagram)
+	Text     func([]byte)
+
+	// These two run ahead, on another goroutine. Need returns how much of a
+	// datagram's data is wanted, as copying all of it costs more than decoding it.
+	Need     func(*Datagram) int
+	WantText func([]byte) bool
+}
+
+// Each reads to the end, and returns what Next did there or why ctx ended.
+// Reading and decoding run ahead on another CPU.
+func (r *Reader) Each(ctx context.Context, c Consumer) (err error) {
+	full, spare := make(chan *batch, batchesAhead), make(chan *batch, batchesAhead)
+	for range batchesAhead {
+		spare <- &batch{data: make([]byte, 0, batchBytes+largestDatagram)}
+	}
+	go func() {
+		defer close(full)
+		var b *batch
+		r.text = func(payload []byte) {
+			if c.WantText(payload) && len(b.data) < batchBytes {
+				b.add(&Datagram{Data: payload})
+			}
+		}
+		for err == nil {
+			b = <-spare
+			b.datagrams, b.data, err = b.datagrams[:0], b.data[:0], context.Cause(ctx)
+			for err == nil && len(b.data) < batchBytes && len(b.datagrams) < batchDatagrams {
+				var d *Datagram
+				if d, err = r.Next(); err == nil {
+					d.Data = d.Data[:c.Need(d)]
+					b.add(d)
+				}
+			}
+			full <- b
+		}
+	}()
+	for b := range full {
+		for i := range b.datagrams {
+			if d := &b.datagrams[i]; d.From.IsValid() {
+				c.Datagram(d)
+			} else {
+				c.Text(d.Data)
+			}
+		}
+		spare <- b
+	}
+	return err
+}

@@ -12,13 +12,23 @@ import (
 var ErrFull = errors.New("pacer: the bucket is full")
 
 // Bucket is a bounded queue that drains at a fixed rate. It has no goroutine,
-// lock or clock: push items, ask when the oldest is due, and pop it then.
+// lock or clock: push items, ask when the next is due, and pop it then.
+//
+// Items of one priority leave in order, after any of a higher one. Each priority
+// has the whole capacity to itself, so that a flood of video leaves room for audio.
 type Bucket[T any] struct {
 	line     Line
-	items    ring.Ring[sized[T]]
-	fixed    bool // items may not grow
+	lanes    [priorities]lane[T]
+	peeked   *lane[T]
+	count    int
 	level    Size
 	capacity Size
+	fixed    bool // the lanes may not grow
+}
+
+type lane[T any] struct {
+	items ring.Ring[sized[T]]
+	level Size
 }
 
 type sized[T any] struct {
@@ -26,72 +36,112 @@ type sized[T any] struct {
 	size Size
 }
 
-// NewBucket returns an empty bucket. It panics if c has no rate.
-func NewBucket[T any](c Config) *Bucket[T] {
-	return &Bucket[T]{
-		line:     NewLine(c),
-		items:    ring.New[sized[T]](c.MaxItems),
-		fixed:    c.MaxItems > 0,
-		capacity: c.Capacity,
+// NewBucket returns an empty bucket. It panics if c has no rate. If c limits the
+// number of items, name the priorities other than Normal that need places.
+func NewBucket[T any](c Config, others ...Priority) *Bucket[T] {
+	b := &Bucket[T]{line: NewLine(c), capacity: c.Capacity, fixed: c.MaxItems > 0}
+	for _, p := range append(others, Normal) {
+		b.lanes[p.rank()].items = ring.New[sized[T]](c.MaxItems)
 	}
+	return b
 }
 
-// Fits reports whether [Bucket.Push] would accept an item. One that finds the
-// bucket empty and the line free does not wait, so it fits whatever its size.
-func (b *Bucket[T]) Fits(now Time, size Size) bool {
-	if size < 0 || b.fixed && b.items.Free() == 0 {
+// Fits reports whether an item would be accepted. One that finds the bucket
+// empty and the line free does not wait, so it fits whatever its size.
+func (b *Bucket[T]) Fits(now Time, size Size, p Priority) bool {
+	l := &b.lanes[p.rank()]
+	if size < 0 || b.fixed && l.items.Free() == 0 {
 		return false
 	}
-	return size <= b.capacity-b.level || b.Len() == 0 && b.line.Due() <= now
+	return size <= b.capacity-l.level || b.count == 0 && b.line.Due() <= now
 }
 
-// Push queues an item, or returns [ErrFull].
-func (b *Bucket[T]) Push(now Time, item T, size Size) error {
-	if !b.Fits(now, size) {
+// Push queues an item of Normal priority, or returns [ErrFull].
+func (b *Bucket[T]) Push(now Time, item T, size Size) error { return b.PushAt(now, item, size, Normal) }
+
+// PushAt queues an item at a priority, or returns [ErrFull].
+func (b *Bucket[T]) PushAt(now Time, item T, size Size, p Priority) error {
+	if !b.Fits(now, size, p) {
 		return ErrFull
 	}
-	if b.Len() == 0 {
+	if b.count == 0 {
 		b.line.Resume(now)
 	}
-	if b.items.Free() == 0 {
-		b.items.Grow()
-	}
-	*b.items.Push() = sized[T]{item, size}
-	b.level += size
+	b.add(&b.lanes[p.rank()], sized[T]{item, size})
 	return nil
 }
 
-// Due returns when the oldest item may leave, or [Never] if the bucket is empty.
+func (b *Bucket[T]) add(l *lane[T], s sized[T]) {
+	if l.items.Free() == 0 {
+		l.items.Grow()
+	}
+	*l.items.Push() = s
+	l.level += s.size
+	b.level += s.size
+	b.count++
+}
+
+// Due returns when the next item may leave, or [Never] if the bucket is empty.
 func (b *Bucket[T]) Due() Time {
-	if b.Len() == 0 {
+	if b.count == 0 {
 		return Never
 	}
 	return b.line.Due()
 }
 
-// Peek returns the oldest item and leaves it queued. It reports false if there is none.
+// Peek returns the next item and leaves it queued, or reports false. Pop will
+// return that same item, whatever is pushed meanwhile.
 func (b *Bucket[T]) Peek() (item T, ok bool) {
-	if b.Len() == 0 {
+	if b.count == 0 {
 		return item, false
 	}
-	return b.items.At(0).item, true
+	for i := 0; b.peeked == nil; i++ {
+		if b.lanes[i].items.Len() > 0 {
+			b.peeked = &b.lanes[i]
+		}
+	}
+	return b.peeked.items.At(0).item, true
 }
 
-// Pop removes the oldest item if it is due, and records that it left at now.
+// Pop removes the next item if it is due, and records that it left at now.
 func (b *Bucket[T]) Pop(now Time) (item T, ok bool) {
-	if b.Len() == 0 || now < b.line.Due() {
+	if b.count == 0 || now < b.line.Due() {
 		return item, false
 	}
-	oldest := *b.items.At(0)
-	*b.items.At(0) = sized[T]{} // let the collector have it
-	b.items.PopFront()
-	b.level -= oldest.size
-	b.line.Send(now, oldest.size)
-	return oldest.item, true
+	item, _ = b.Peek()
+	l, size := b.peeked, b.peeked.items.At(0).size
+	*l.items.At(0) = sized[T]{} // let the collector have it
+	l.items.PopFront()
+	l.level -= size
+	b.level -= size
+	b.count--
+	b.peeked = nil
+	b.line.Send(now, size)
+	return item, true
+}
+
+// Line returns the bucket's schedule: to [Line.Hold] it, or to send filler on it while the bucket is empty.
+func (b *Bucket[T]) Line() *Line { return &b.line }
+
+// TakeOver moves into an empty bucket all that waits in another, even beyond the
+// capacity, and goes on from where that one's line is. It is how a running bucket
+// gets new settings. move returns each item as the new bucket should hold it.
+func (b *Bucket[T]) TakeOver(old *Bucket[T], move func(T) T) {
+	b.line.scheduled, b.line.soonest, b.line.writtenOff = old.line.scheduled, old.line.soonest, old.line.writtenOff
+	b.line.credit = min(b.line.credit, old.line.credit)
+	for i := range old.lanes {
+		from := &old.lanes[i]
+		for n := range from.items.Len() {
+			b.add(&b.lanes[i], sized[T]{move(from.items.At(n).item), from.items.At(n).size})
+		}
+		if old.peeked == from {
+			b.peeked = &b.lanes[i]
+		}
+	}
 }
 
 // Len returns the number of items waiting.
-func (b *Bucket[T]) Len() int { return b.items.Len() }
+func (b *Bucket[T]) Len() int { return b.count }
 
 // Level returns the total size of the items waiting.
 func (b *Bucket[T]) Level() Size { return b.level }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	_ "evenflow/internal/testkit/seed"
 )
 
 const ms = time.Millisecond
@@ -57,7 +59,7 @@ func TestFullBucketRefusesTheNewcomer(t *testing.T) {
 
 func TestItemLimitBoundsEmptyItems(t *testing.T) {
 	b := filled(t, Config{Rate: thousandAMillisecond, Capacity: 9000, MaxItems: 2}, 2)
-	if b.Fits(0, 0) {
+	if b.Fits(0, 0, Normal) {
 		t.Fatal("a third item fits")
 	}
 }
@@ -68,7 +70,7 @@ func TestOversizeItemPassesOnlyWithoutWaiting(t *testing.T) {
 		t.Fatal(err)
 	}
 	b.Pop(0)
-	if b.Fits(Time(4*ms), 5000) || !b.Fits(Time(5*ms), 5000) {
+	if b.Fits(Time(4*ms), 5000, Normal) || !b.Fits(Time(5*ms), 5000, Normal) {
 		t.Fatal("an oversize item should fit exactly when the line is free")
 	}
 }

@@ -7,6 +7,7 @@
 //   - [Bucket] is the same queue with no goroutine, lock or clock. You pass the
 //     time in, so it runs as well on a precise timer as in a simulation.
 //   - [Line] is the bucket's schedule alone, for a caller that keeps its own queue.
+//   - [Link] shares one rate among many buckets, by priority and then by size.
 //   - [Meter] has no queue. It answers whether work would overflow a bucket.
 //
 // Sizes are in whatever unit the [Rate] counts: bytes, rows, requests. All

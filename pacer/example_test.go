@@ -85,3 +85,19 @@ func ExampleParseBitrate() {
 	fmt.Println(int64(rate), rate.Rate().TimeFor(1316))
 	// Output: 19390000 542.96µs
 }
+
+// Two flows offer a packet at the same moment to a link that they share.
+func ExampleLink() {
+	rate := (8 * pacer.Mbps).Rate()
+	link := pacer.NewLink[string](pacer.Config{Rate: rate})
+	link.Offer(&pacer.Member[string]{Flow: "backup", Rate: rate}, 0, 1500, pacer.Low)
+	link.Offer(&pacer.Member[string]{Flow: "news", Rate: rate}, 0, 1000, pacer.High)
+	for link.Due() != pacer.Never {
+		now, flow := link.Due(), link.Peek().Flow
+		wait := link.Pop(now) // which the flow passes to its own Line.Hold
+		fmt.Println(flow, "waited", wait.Held)
+	}
+	// Output:
+	// news waited 0s
+	// backup waited 1ms
+}

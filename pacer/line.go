@@ -49,6 +49,7 @@ type Line struct {
 	carry      uint64        // the fraction of a nanosecond beyond scheduled
 	soonest    Time          // the limit that repaying puts on the next item
 	credit     time.Duration // burst allowance in hand
+	excused    time.Duration // of the next send's lateness
 	writtenOff time.Duration
 }
 
@@ -81,6 +82,7 @@ func (l *Line) Scheduled() Time { return l.scheduled }
 
 // Send records that an item left at now, which is not before [Line.Due].
 func (l *Line) Send(now Time, size Size) {
+	now, l.excused = now.Add(-l.excused), 0
 	if excess := now.Sub(l.scheduled) - MaxDebt; excess > 0 {
 		l.writtenOff += excess
 		l.scheduled = l.scheduled.Add(excess)
@@ -96,6 +98,17 @@ func (l *Line) Send(now Time, size Size) {
 	l.scheduled, l.soonest = l.scheduled.Add(gap), began.Add(gap-repaid)
 }
 
+// Hold tells the line that the next item to be sent had to wait for a [Link].
+// That is not lateness: the next due time still follows from this one's. Time
+// beyond the wait's credit was the link's to give to others, and is not made up.
+func (l *Line) Hold(w Wait) {
+	if w.Held > 0 {
+		l.excused = min(w.Held, l.rate.TimeFor(w.Credit))
+		lost := w.Held - l.excused
+		l.scheduled, l.soonest = l.scheduled.Add(lost), l.soonest.Add(lost)
+	}
+}
+
 // SetRate changes the rate from the next Send on.
 func (l *Line) SetRate(r Rate) {
 	if r.amount != l.rate.amount {
@@ -103,6 +116,9 @@ func (l *Line) SetRate(r Rate) {
 	}
 	l.rate = r
 }
+
+// SetTolerance changes the tolerance from the next Send on.
+func (l *Line) SetTolerance(d time.Duration) { l.tolerance = d }
 
 // WrittenOff returns the total of lost time that was beyond [MaxDebt].
 func (l *Line) WrittenOff() time.Duration { return l.writtenOff }

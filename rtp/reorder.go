@@ -131,6 +131,13 @@ func (r *Reorder) release() {
 	}
 }
 
+// Enlarge takes the memory of an unused buffer, if that has more and this one holds nothing.
+func (r *Reorder) Enlarge(spare *Reorder) {
+	if r.arrivals.Len() == 0 && spare.store.Size() > r.store.Size() {
+		r.places, r.arrivals, r.store = spare.places, spare.arrivals, spare.store
+	}
+}
+
 // Held returns how many packets are waiting for an earlier one.
 func (r *Reorder) Held() int { return r.holding }
 

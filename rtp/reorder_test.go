@@ -11,6 +11,7 @@ import (
 	pion "github.com/pion/rtp"
 	"pgregory.net/rapid"
 
+	_ "evenflow/internal/testkit/seed"
 	"evenflow/pacer"
 )
 

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"evenflow/internal/mpegts"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
 
@@ -18,7 +17,7 @@ const (
 // packet shaper otherwise. It looks again whenever the input has been silent, as
 // an encoder may come back with another format.
 type autoShaper struct {
-	shaper  // the one in use
+	sending shaper // whose datagram next returned
 	packets *packetShaper
 	ts      *networkTS
 	found   Mode
@@ -29,12 +28,10 @@ type autoShaper struct {
 }
 
 func newAutoShaper(s *setup) *autoShaper {
-	a := &autoShaper{packets: newPacketShaper(s), ts: newNetworkTS(s), found: Auto, toSniff: sniffCount}
-	a.shaper = a.packets
-	return a
+	return &autoShaper{packets: newPacketShaper(s), ts: newNetworkTS(s), found: Auto, toSniff: sniffCount}
 }
 
-func (a *autoShaper) put(now pacer.Time, d udp.Datagram) {
+func (a *autoShaper) put(now pacer.Time, d datagram) {
 	if a.found == TS {
 		a.putTS(now, d)
 		return
@@ -47,7 +44,7 @@ func (a *autoShaper) put(now pacer.Time, d udp.Datagram) {
 		a.toSniff--
 		sniffer := a.ts.sniffer // so that it comes to the same answer
 		if a.ts.sniffer.sniff(d.Data) != mpegts.None {
-			a.ts.sniffer, a.shaper, a.found = sniffer, a.ts, TS
+			a.ts.sniffer, a.found = sniffer, TS
 			a.ts.put(now, d)
 			return
 		}
@@ -57,10 +54,10 @@ func (a *autoShaper) put(now pacer.Time, d udp.Datagram) {
 }
 
 // putTS goes back to packets once the transport stream has stopped and something else keeps coming.
-func (a *autoShaper) putTS(now pacer.Time, d udp.Datagram) {
+func (a *autoShaper) putTS(now pacer.Time, d datagram) {
 	if now.Sub(a.ts.heard) > sniffAfter && (a.ts.due() == pacer.Never || a.others >= sniffCount) && mpegts.Recognise(d.Data) == mpegts.None {
 		a.ts.cbr.Stop()
-		a.shaper, a.found, a.others, a.heard = a.packets, Packets, 0, now-pacer.Time(2*sniffAfter)
+		a.found, a.others, a.heard = Packets, 0, now-pacer.Time(2*sniffAfter)
 		a.put(now, d)
 		return
 	}
@@ -73,11 +70,30 @@ func (a *autoShaper) putTS(now pacer.Time, d udp.Datagram) {
 // The packet shaper may still hold what came before the transport stream was recognised.
 
 func (a *autoShaper) due() pacer.Time {
-	if a.shaper = a.ts; a.found != TS || a.packets.due() < a.ts.due() {
-		a.shaper = a.packets
+	if a.found != TS {
+		return a.packets.due()
 	}
-	return a.shaper.due()
+	return min(a.packets.due(), a.ts.due())
 }
+
+func (a *autoShaper) next(at pacer.Time) (packet, bool) {
+	if a.sending = a.ts; a.found != TS || a.packets.due() <= at {
+		a.sending = a.packets
+	}
+	return a.sending.next(at)
+}
+
+func (a *autoShaper) sent(now pacer.Time, wait pacer.Wait) time.Duration {
+	return a.sending.sent(now, wait)
+}
+
+func (a *autoShaper) adopt(fresh shaper) {
+	other := fresh.(*autoShaper)
+	a.packets.adopt(other.packets)
+	a.ts.adopt(other.ts)
+}
+
+func (a *autoShaper) err() error { return nil }
 
 func (a *autoShaper) end(now pacer.Time) { a.ts.end(now) }
 

@@ -10,30 +10,39 @@ import (
 	"evenflow/pacer"
 )
 
-// Config describes one stream. Each field is also a flag of `evenflow relay`.
-// Start from [Defaults].
+// Config describes one stream. Each field is also a flag of `evenflow relay`
+// and a key of `[[stream]]`. Start from [Defaults].
 type Config struct {
-	Input   string   `arg:"" help:"udp://:5000, rtp://@239.1.1.1:5004, a transport stream file, a capture, or - for stdin."`
-	Outputs []string `arg:"" name:"output" help:"udp://HOST:PORT, rtp://HOST:PORT, a file, a .pcap to record, or - for stdout."`
+	Input   string   `toml:"input" arg:"" help:"udp://:5000, rtp://@239.1.1.1:5004, whip://HOST:PORT/PATH, an SDP file, a transport stream file, a capture, or - for stdin."`
+	Outputs []string `toml:"outputs" arg:"" name:"output" help:"udp://HOST:PORT, rtp://HOST:PORT, whep://HOST:PORT/PATH, a file, a .pcap to record, or - for stdout."`
 
-	Rate      Rate        `required:"" placeholder:"RATE" help:"Bits a second, such as 8M or 640k; or 'source', to smooth a constant transport stream at its own rate."`
-	Mode      Mode        `default:"auto" help:"ts: make a transport stream constant. packets: relay datagrams byte for byte. auto: whichever fits the input."`
-	Buffer    pacer.Depth `default:"1s" help:"How much may wait: a time at the rate (500ms) or a size (2MB)."`
-	Burst     pacer.Depth `default:"0" help:"How far packets may run ahead of the rate after idle time: a time or a size."`
-	Precision Precision   `default:"normal" help:"CPU to spend on even spacing: eco (sleep), normal (sleep, then spin) or max (spin)."`
+	Rate      Rate        `toml:"rate" required:"" placeholder:"RATE" help:"Bits a second, such as 8M or 640k; or 'source', to smooth a constant transport stream at its own rate."`
+	Mode      Mode        `toml:"mode" default:"auto" help:"ts: make a transport stream constant. packets: relay datagrams byte for byte. auto: whichever fits the input."`
+	Buffer    pacer.Depth `toml:"buffer" default:"1s" help:"How much may wait: a time at the rate (500ms) or a size (2MB)."`
+	Burst     pacer.Depth `toml:"burst" default:"0" help:"How far packets may run ahead of the rate after idle time: a time or a size."`
+	Precision Precision   `toml:"precision" default:"normal" help:"CPU to spend on even spacing: eco (sleep), normal (sleep, then spin) or max (spin)."`
+	Urgent    []Urgent    `toml:"urgent" placeholder:"TYPE" help:"RTP payload types or SSRCs that go ahead of the rest, such as 111 for audio."`
+	Fill      bool        `toml:"fill" help:"Keep RTP at exactly the rate with padding packets. This renumbers the stream, so it breaks SRTP and upstream FEC."`
+	Priority  Priority    `toml:"priority" default:"normal" hidden:""` // it matters only on a link
 
-	Latency time.Duration `default:"300ms" help:"How far to look ahead in a live transport stream. It also absorbs network jitter."`
-	OnIdle  IdlePolicy    `default:"stop" help:"When the input stops: stop the output after a second, or fill to keep the carrier up."`
-	Flow    string        `placeholder:"FLOW" help:"Which flow of a capture to replay: an SSRC, a port or an address, as analyze prints."`
-	Loop    bool          `help:"Repeat the input file."`
-	Force   bool          `help:"Overwrite output files."`
+	Latency time.Duration `toml:"latency" default:"300ms" help:"How far to look ahead in a live transport stream. It also absorbs network jitter."`
+	OnIdle  IdlePolicy    `toml:"on_idle" default:"stop" help:"When the input stops: stop a constant output after a second, or fill to keep the carrier up."`
+	Flow    string        `toml:"flow" placeholder:"FLOW" help:"Which flow of a capture to replay: an SSRC, a port or an address, as analyze prints."`
+	Loop    bool          `toml:"loop" help:"Repeat the input file."`
+	Force   bool          `toml:"force" help:"Overwrite output files."`
+	SDPOut  string        `toml:"sdp_out" path:"" name:"sdp-out" placeholder:"FILE" help:"Write an SDP file for the first rtp:// output."`
+
+	WebRTC `group:"WebRTC"`
+
+	// AwaitRoutes lets the stream start while there is no route to an output.
+	AwaitRoutes bool `kong:"-"`
 }
 
 // Defaults returns a config that lacks only its input, outputs and rate.
 func Defaults() Config {
 	return Config{
-		Mode: Auto, Buffer: pacer.Depth{Time: time.Second}, Precision: Normal,
-		Latency: 300 * time.Millisecond, OnIdle: StopOutput,
+		Mode: Auto, Buffer: pacer.Depth{Time: time.Second}, Precision: Normal, Priority: NormalPriority,
+		Latency: 300 * time.Millisecond, OnIdle: StopOutput, WebRTC: WebRTC{MaxViewers: 100},
 	}
 }
 

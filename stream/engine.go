@@ -1,13 +1,17 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"runtime"
+	"slices"
 	"sync"
 
 	"evenflow/internal/engine"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
+	"evenflow/internal/webrtc"
+	"evenflow/pacer"
 )
 
 // EngineOptions are the opt-in settings of the pacing thread: real-time
@@ -16,22 +20,31 @@ type EngineOptions = engine.Options
 
 // Engine runs streams. It is safe for concurrent use.
 type Engine struct {
-	thread *engine.Engine
-	batch  *udp.Batch
+	options     EngineOptions
+	mostThreads int
+	budget      engine.Budget
+	browsers    *webrtc.Hub
 
 	mu      sync.Mutex
+	threads []*thread
+	link    pacer.Bitrate
 	closing context.Context
 	close   context.CancelFunc
 	streams sync.WaitGroup
 }
 
 // NewEngine starts an engine with no streams. It uses no CPU while it has nothing to send.
+//
+// A pacing thread keeps one of Go's processors to itself, so a program that is
+// busy with other work should raise GOMAXPROCS by one.
 func NewEngine(o EngineOptions) (*Engine, error) {
-	thread, err := engine.Start(o)
+	first, err := startThread(o)
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{thread: thread, batch: udp.NewBatch(engine.MaxRead)}
+	// Half the CPUs are left to the kernel's share of the work, and to the encoders.
+	e := &Engine{options: o, threads: []*thread{first}, mostThreads: max(min(runtime.NumCPU(), runtime.GOMAXPROCS(0))/2, 1)}
+	e.browsers = webrtc.NewHub(&e.budget)
 	e.closing, e.close = context.WithCancel(context.Background())
 	return e, nil
 }
@@ -47,8 +60,8 @@ func (e *Engine) Start(ctx context.Context, c Config) (*Stream, error) {
 	if !e.admit() {
 		return nil, errors.New("the engine is closed")
 	}
-	s, err := e.open(ctx, setup)
-	if err != nil {
+	s := &Stream{engine: e, setup: setup}
+	if err := s.open(ctx); err != nil {
 		e.streams.Done()
 		return nil, err
 	}
@@ -77,11 +90,59 @@ func (e *Engine) admit() bool {
 	return e.closing.Err() == nil
 }
 
+// threadFor picks a stream's pacing thread. A link is scheduled by one thread, and there is one CPU to pin to.
+func (e *Engine) threadFor(s *setup) *thread {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	t := e.threads[0]
+	if e.link == 0 && e.options.CPU == nil {
+		t = slices.MinFunc(e.threads, func(a, b *thread) int { return cmp.Compare(a.load.Load(), b.load.Load()) })
+		if load := t.load.Load(); load > 0 && load+loadOf(s) > threadLoad && len(e.threads) < e.mostThreads {
+			if another, err := startThread(e.options); err == nil { // or else the busy one will do
+				t, e.threads = another, append(e.threads, another)
+			}
+		}
+	}
+	t.load.Add(loadOf(s))
+	return t
+}
+
+// SetLink puts all that the engine sends under one rate, IP and UDP headers
+// included, or lifts that at 0. Streams that are filled to a constant rate
+// reserve it. The others share the rest by priority, and viewers get what is left.
+func (e *Engine) SetLink(rate pacer.Bitrate) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err := CheckLink(rate); err != nil || rate == e.link {
+		return err
+	}
+	if slices.ContainsFunc(e.threads[1:], func(t *thread) bool { return t.load.Load() > 0 }) {
+		return errors.New("the streams are spread over several pacing threads, and a link needs them on one: restart to add it")
+	}
+	e.link = rate
+	e.threads[0].setLink(rate, &e.budget)
+	e.browsers.SetLink(rate)
+	return nil
+}
+
+// Ping returns once every pacing thread has answered, which shows that none is stuck.
+func (e *Engine) Ping() {
+	e.mu.Lock()
+	threads := slices.Clone(e.threads)
+	e.mu.Unlock()
+	for _, t := range threads {
+		t.Do(func() {})
+	}
+}
+
 // Close stops every stream at once, and then the engine.
 func (e *Engine) Close() {
 	e.mu.Lock()
 	e.close()
 	e.mu.Unlock()
 	e.streams.Wait()
-	e.thread.Close()
+	e.browsers.Close()
+	for _, t := range e.threads {
+		t.Close()
+	}
 }

@@ -5,13 +5,15 @@ import (
 	"slices"
 	"time"
 
+	"evenflow/internal/engine"
 	"evenflow/internal/meter"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
 
 // An output takes the datagrams of a flow. Only close may block.
 type output interface {
+	// onWire returns the bytes that writing p puts on the link.
+	onWire(p packet) pacer.Size
 	// stage does what it can of the next write ahead of time.
 	stage(p packet)
 	write(now pacer.Time, p packet)
@@ -20,6 +22,12 @@ type output interface {
 	// close finishes the output. Unless keep is set, what it wrote is not wanted.
 	close(keep bool) error
 }
+
+// offLink is embedded in outputs that are not sockets.
+type offLink struct{}
+
+func (offLink) onWire(packet) pacer.Size { return 0 }
+func (offLink) stage(packet)             {}
 
 type outputState int
 
@@ -35,19 +43,28 @@ const chokedPause = 2 * time.Millisecond
 // flow is the way from a stream's input to its outputs. One driver owns it: the
 // pacing thread, or the virtual clock.
 type flow struct {
+	setup   *setup
 	shaper  shaper
 	outputs []output
-	rtcp    *rtcpRelay // nil unless the input is rtp://
+	viewers []*viewersOutput // those of outputs that also take datagrams as they arrive
+	rtcp    []*rtcpRelay     // for each track that has RTCP
 
 	// resume is set if the input can wait. It is called when there may be room for more.
 	resume      func()
 	pausedUntil pacer.Time
 
+	link     *reservations // nil on the virtual clock
+	priority pacer.Priority
+	constant pacer.Bitrate // the rate that reserved is for
+	reserved pacer.Bitrate
+	heldBack bool // it is constant, and the link has no room for it
+
 	prepared packet
-	reframes bool // the output is not the input's RTP, so that RTCP does not describe it
 	spacing  meter.Spacing
+	history  recorder
 
 	received, sent Count
+	withheld       uint64
 	sender         netip.AddrPort
 	heard          pacer.Time
 
@@ -56,20 +73,29 @@ type flow struct {
 	inputErr error // why not, unless it just came to its end
 	finished bool
 	done     chan struct{} // closed once finished is set
-	scratch  Stats
 }
 
-func newFlow(shaper shaper, outputs []output) *flow {
-	return &flow{shaper: shaper, outputs: outputs, spacing: meter.Spacing{Errors: meter.NewDurations(meter.Coarse)}, done: make(chan struct{})}
+func newFlow(s *setup, shaper shaper, outputs []output) *flow {
+	f := &flow{shaper: shaper, spacing: meter.Spacing{Errors: meter.NewDurations(meter.Coarse)}, done: make(chan struct{})}
+	f.configure(s, outputs, viewersAmong(outputs))
+	return f
+}
+
+func (f *flow) configure(s *setup, outputs []output, viewers []*viewersOutput) {
+	f.setup, f.priority, f.outputs, f.viewers, f.constant = s, s.priority, outputs, viewers, 0
 }
 
 // receive is the way in.
-func (f *flow) receive(now pacer.Time, d udp.Datagram) {
+func (f *flow) receive(now pacer.Time, d datagram) {
 	f.received.add(len(d.Data))
-	if f.rtcp != nil && f.sender.IsValid() && d.From != f.sender {
-		f.rtcp.senderChanged(f.heard)
+	f.history.add(now, len(d.Data), 0)
+	if d.track == 0 || !f.sender.IsValid() {
+		f.sender = d.From
 	}
-	f.sender, f.heard = d.From, now
+	f.heard = now
+	for _, v := range f.viewers {
+		v.tap(now, d)
+	}
 	f.shaper.put(now, d)
 }
 
@@ -101,59 +127,88 @@ func (f *flow) finish() {
 }
 
 // Prepare implements engine.Flow.
-func (f *flow) Prepare(at pacer.Time, early bool) (ok bool) {
+func (f *flow) Prepare(at pacer.Time) (offer engine.Offer, ok bool) {
 	if !f.someOutputIs(ready) {
 		if !f.someOutputIs(choked) {
 			f.finish()
-			return false
+			return offer, false
 		}
 		if f.resume != nil {
 			f.pausedUntil = at.Add(chokedPause)
-			return false
+			return offer, false
 		}
 	}
-	if f.prepared, ok = f.shaper.next(at); ok && early {
-		f.outputs[0].stage(f.prepared)
-	} else if !ok && f.resume != nil {
+	if f.prepared, ok = f.shaper.next(at); !ok && f.resume != nil {
 		f.resume()
 	}
-	return ok
+	if !ok || f.link == nil || f.link.link == 0 {
+		f.heldBack = false
+		return offer, ok
+	}
+	offer = engine.Offer{Rate: f.setup.bitrate.Rate(), Priority: f.priority}
+	if f.reserve(f.prepared.constant); f.reserved > 0 {
+		offer.Priority = pacer.Reserved
+	}
+	for _, o := range f.outputs {
+		if !f.heldBack {
+			offer.Size += o.onWire(f.prepared)
+		}
+	}
+	return offer, true
+}
+
+// reserve claims the link for a constant rate, or gives it up at 0. A stream
+// that is held back asks again with each datagram.
+func (f *flow) reserve(rate pacer.Bitrate) {
+	if rate != f.constant || f.heldBack || rate == 0 && f.reserved > 0 {
+		f.constant, f.heldBack = rate, !f.link.claim(&f.reserved, f.setup.onWire(rate))
+	}
 }
 
 func (f *flow) someOutputIs(state outputState) bool {
 	return slices.ContainsFunc(f.outputs, func(o output) bool { return o.state() == state })
 }
 
-// Send is the way out. It implements engine.Flow.
-func (f *flow) Send(now pacer.Time) {
-	for _, o := range f.outputs {
-		o.write(now, f.prepared)
+// Stage implements engine.Flow.
+func (f *flow) Stage() {
+	if !f.heldBack {
+		f.outputs[0].stage(f.prepared)
 	}
-	f.sent.add(len(f.prepared.payload()))
-	f.reframes = f.prepared.header > 0
-	f.spacing.Observe(now, f.shaper.sent(now))
-	if f.rtcp != nil {
-		f.rtcp.mediaSent(now)
+}
+
+// Send is the way out. It implements engine.Flow.
+func (f *flow) Send(now pacer.Time, wait pacer.Wait) {
+	for _, o := range f.outputs {
+		if !f.heldBack || o.onWire(f.prepared) == 0 {
+			o.write(now, f.prepared)
+		}
+	}
+	if size := len(f.prepared.payload()); f.heldBack {
+		f.withheld++
+	} else {
+		f.sent.add(size)
+		f.history.add(now, 0, size)
+	}
+	f.spacing.Observe(now, f.shaper.sent(now, wait))
+	for _, r := range f.rtcp {
+		r.mediaSent(now)
 	}
 	if f.resume != nil {
 		f.resume()
 	}
 }
 
-func (f *flow) queued() uint64 {
-	f.scratch = Stats{}
-	f.shaper.report(&f.scratch)
-	return f.scratch.Queued.Datagrams
-}
-
 // report fills stats, whose Outputs has room for every output.
 func (f *flow) report(now pacer.Time, stats *Stats) {
 	stats.Received, stats.Sent = f.received, f.sent
 	stats.Sender, stats.Silence = f.sender, now.Sub(f.heard)
-	stats.Draining = f.draining
+	stats.Draining, stats.HeldBack, stats.Withheld, stats.Reserved = f.draining, f.heldBack, f.withheld, f.reserved
+	stats.Linked = f.link != nil && f.link.link > 0
+	stats.Rate = max(pacer.Bitrate(f.setup.Rate), 0)
 	f.shaper.report(stats)
-	if f.rtcp != nil {
-		stats.RTCP = f.rtcp.stats
+	f.history.report(now, &stats.History)
+	for _, r := range f.rtcp {
+		stats.RTCP.add(r.stats)
 	}
 	for _, o := range f.outputs {
 		stats.Outputs = append(stats.Outputs, o.report(now))

@@ -139,11 +139,10 @@ func (f *feed) refill() bool {
 	}
 }
 
-func (f *feed) cut(now pacer.Time, w *wiring) {
+func (f *feed) cut(now pacer.Time, _ *wiring) {
 	if f.cbr != nil {
 		f.cbr.Cut(now)
 	}
-	w.flow.end(now)
 }
 
 func (f *feed) report(*Stats) {}

@@ -3,6 +3,7 @@ package stream
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"evenflow/internal/engine"
@@ -18,16 +19,20 @@ const (
 	leastSocketBuffer = 4 << 20
 )
 
-// netInput listens on one address.
+// netInput listens on one address, for one track.
 type netInput struct {
-	address  udp.Address
-	media    *udp.Socket
-	control  *udp.Socket // for RTCP on the port above; nil unless rtp://
+	address udp.Address
+	track   track
+	media   *udp.Socket
+	control *udp.Socket // for RTCP on the port above; nil unless rtp://
+	rtcp    *rtcpRelay
+
+	sender   netip.AddrPort
+	heard    pacer.Time
 	filtered uint64
 }
 
-func openNetInput(s *setup) (*netInput, error) {
-	address := s.input.address
+func openNetInput(s *setup, address udp.Address, t track) (*netInput, error) {
 	want := address.BufferSize
 	if want == 0 {
 		want = max(leastSocketBuffer, int(s.bitrate.Rate().SizeIn(socketBufferTime)))
@@ -36,8 +41,10 @@ func openNetInput(s *setup) (*netInput, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.noteCap(media.ReceiveBuffer(), want, "net.core.rmem_max")
-	in := &netInput{address: address, media: media}
+	if t == 0 {
+		s.noteCap(media.ReceiveBuffer(), want, "net.core.rmem_max")
+	}
+	in := &netInput{address: address, track: t, media: media}
 	if address.RTP {
 		if in.control, err = udp.Listen(address.Above(1), rtcpAllowance); err != nil {
 			media.Close()
@@ -56,23 +63,26 @@ func (s *setup) noteCap(got, want int, setting string) {
 }
 
 func (in *netInput) connect(w *wiring) error {
-	f := w.flow
-	err := w.watchSocket(in.media, func(now pacer.Time, d udp.Datagram) { in.deliver(f, now, d) })
-	if f.rtcp == nil {
+	err := w.watchSocket(in.media, func(now pacer.Time, d udp.Datagram) { in.deliver(w.flow, now, d) })
+	if in.rtcp == nil {
 		return err
 	}
-	return errors.Join(err, w.watchSocket(in.control, func(now pacer.Time, d udp.Datagram) { f.rtcp.fromSender(now, d, portAbove) }))
+	return errors.Join(err, w.watchSocket(in.control, func(now pacer.Time, d udp.Datagram) { in.rtcp.fromSender(now, d, portAbove) }))
 }
 
 func (in *netInput) deliver(f *flow, now pacer.Time, d udp.Datagram) {
 	switch {
-	case f.rtcp != nil && rtp.IsRTCP(d.Data):
-		f.rtcp.fromSender(now, d, sharedPort)
+	case in.rtcp != nil && rtp.IsRTCP(d.Data):
+		in.rtcp.fromSender(now, d, sharedPort)
 	case f.ended:
-	case in.address.Accepts(d.From.Addr()):
-		f.receive(now, d)
-	default:
+	case !in.address.Accepts(d.From.Addr()):
 		in.filtered++
+	default:
+		if d.From != in.sender && in.sender.IsValid() && in.rtcp != nil {
+			in.rtcp.senderChanged(in.heard)
+		}
+		in.sender, in.heard = d.From, now
+		f.receive(now, datagram{d, in.track})
 	}
 }
 
@@ -89,12 +99,13 @@ func (in *netInput) cut(now pacer.Time, w *wiring) {
 			break
 		}
 	}
-	w.flow.end(now)
 }
 
 func (in *netInput) report(stats *Stats) {
-	stats.Dropped[Filtered], stats.Dropped[Kernel] = in.filtered, in.media.KernelDrops()
-	stats.Received.Datagrams += stats.Dropped[Filtered] + stats.Dropped[Kernel]
+	kernel := in.media.KernelDrops()
+	stats.Dropped[Filtered] += in.filtered
+	stats.Dropped[Kernel] += kernel
+	stats.Received.Datagrams += in.filtered + kernel
 }
 
 func (in *netInput) close() {

@@ -4,73 +4,109 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 
-	"evenflow/internal/engine"
 	"evenflow/internal/mpegts"
 	"evenflow/internal/timer"
 )
 
 // open opens a stream's input and outputs, and picks its shaper and driver.
-func (e *Engine) open(ctx context.Context, s *setup) (stream *Stream, err error) {
-	stream = &Stream{setup: s}
-	if s.input.kind == network {
-		err = e.openNetwork(stream)
-	} else {
-		err = e.openFile(ctx, stream)
+func (s *Stream) open(ctx context.Context) (err error) {
+	s.keyFrames = func() {}
+	switch s.setup.input.kind {
+	case network, description:
+		err = s.openNetwork()
+	case whip:
+		err = s.openPublisher()
+	default:
+		err = s.openFile(ctx)
 	}
-	return stream, err
+	if err == nil && s.setup.formats != nil {
+		s.setFormats(s.setup.formats)
+	}
+	return err
 }
 
-func (e *Engine) openNetwork(stream *Stream) error {
-	s := stream.setup
-	in, err := openNetInput(s)
-	if err != nil {
-		return s.inputFault(err)
+func (s *Stream) openNetwork() (err error) {
+	var sockets []*netInput
+	defer func() {
+		for _, in := range sockets {
+			if err != nil {
+				in.close()
+			}
+		}
+	}()
+	for t, address := range s.setup.listens {
+		in, err := openNetInput(s.setup, address, track(t))
+		if err != nil {
+			return s.setup.inputFault(err)
+		}
+		sockets = append(sockets, in)
 	}
-	outputs, err := openOutputs(s, nil, false)
-	if err != nil {
-		in.close()
+	s.inputInterface, _ = s.setup.input.address.InterfaceIndex()
+	if s.outputs, err = s.openOutputs(s.setup, nil); err != nil {
 		return err
 	}
-	stream.flow = newFlow(newShaper(s, timer.Now()), outputs)
-	if s.input.address.RTP {
-		stream.flow.rtcp = newRTCPRelay(stream.flow, in, s.bitrate)
+	w := s.wire(newShaper(s.setup, timer.Now()))
+	for _, in := range sockets {
+		if w.inputs = append(w.inputs, in); in.address.RTP {
+			in.rtcp = newRTCPRelay(w, in.track, in)
+			s.flow.rtcp = append(s.flow.rtcp, in.rtcp)
+		}
 	}
-	stream.driver = e.wire(stream, in)
 	return nil
 }
 
-func (e *Engine) openFile(ctx context.Context, stream *Stream) (err error) {
-	s := stream.setup
-	file, err := openInputFile(s.input)
-	if err != nil {
-		return s.inputFault(err)
+// wire puts the stream's flow on a pacing thread.
+func (s *Stream) wire(shaper shaper) *wiring {
+	s.flow = newFlow(s.setup, shaper, s.outputs.inOrder(s.setup))
+	w := newWiring(s.engine.threadFor(s.setup), s.flow)
+	s.driver = w
+	return w
+}
+
+// play opens the outputs, and feeds them from a source in real time. release closes the source.
+func (s *Stream) play(from source, shaper shaper, cbr *mpegts.Shaper, release func()) (err error) {
+	if s.outputs, err = s.openOutputs(s.setup, nil); err != nil {
+		return err
 	}
-	var outputs []output
+	in, err := startFeed(from, cbr, release)
+	if err != nil {
+		_ = s.outputs.close(false)
+		return err
+	}
+	s.wire(shaper).inputs = []input{in}
+	return nil
+}
+
+func (s *Stream) openFile(ctx context.Context) (err error) {
+	setup := s.setup
+	if s.file, err = openInputFile(setup.input); err != nil {
+		return setup.inputFault(err)
+	}
 	defer func() {
 		if err != nil {
-			file.close()
-			_ = closeOutputs(outputs, false)
+			s.file.close()
 		}
 	}()
-	virtual := !slices.ContainsFunc(s.outputs, func(o endpoint) bool { return !o.writesAtFullSpeed() })
-	if err := s.checkFile(ctx, file, virtual); err != nil {
+	s.virtual = !slices.ContainsFunc(setup.outputs, func(o endpoint) bool { return !o.writesAtFullSpeed() })
+	s.whole = s.virtual && s.file.regular()
+	if err := setup.checkFile(ctx, s.file, s.virtual); err != nil {
 		return err
 	}
-	if outputs, err = openOutputs(s, file, virtual); err != nil {
+	if !s.virtual {
+		return s.playFile(ctx)
+	}
+	if s.outputs, err = s.openOutputs(setup, nil); err != nil {
 		return err
 	}
-	if !virtual {
-		return e.playFile(ctx, stream, file, outputs)
+	run, err := setup.newSimulation(s.file, s.outputs.inOrder(setup))
+	if err != nil {
+		_ = s.outputs.close(false)
+		return setup.inputFault(err)
 	}
-	run, err := s.newSimulation(file, outputs)
-	stream.flow, stream.driver, stream.whole = run.flow, run, run.whole
-	if run.whole && run.cbr != nil {
-		stream.converts = file
-	}
-	return err
+	s.flow, s.driver, s.converts = run.flow, run, s.whole && run.cbr != nil
+	return nil
 }
 
 // checkFile checks the settings that depend on what the input turned out to be.
@@ -84,6 +120,8 @@ func (s *setup) checkFile(ctx context.Context, file *inputFile, virtual bool) er
 		s.faultf("flow", "it chooses among the flows of a capture file, which %q is not: leave it out", s.Input)
 	case s.Mode == Packets:
 		s.faultf("mode", "a file or pipe has no datagrams to keep as they are: leave out the mode, or use rate 'source' to change no byte")
+	case s.Fill && !s.hasViewers():
+		s.faultf("fill", "%q: %w", s.Input, errFillOnTS)
 	case s.bitrate < mpegts.MinRate:
 		s.faultRateForTS()
 	case s.Loop && !file.regular():
@@ -96,29 +134,27 @@ func (s *setup) checkFile(ctx context.Context, file *inputFile, virtual bool) er
 
 // playFile plays a file or pipe in real time. A transport stream file that
 // would not play cleanly is refused before any of it is sent.
-func (e *Engine) playFile(ctx context.Context, stream *Stream, file *inputFile, outputs []output) error {
-	s, kind := stream.setup, mpegts.Pipe
-	if file.regular() && !file.holdsCapture() {
+func (s *Stream) playFile(ctx context.Context) error {
+	setup, kind := s.setup, mpegts.Pipe
+	if s.file.regular() && !s.file.holdsCapture() {
 		kind = mpegts.File
-		stats, err := simulate(ctx, *s, file, nil)
-		if err == nil {
-			err = refusal(ctx, *s, file, &stats)
-		}
-		if err != nil {
+		if err := vet(ctx, *setup, s.file); err != nil {
 			return err
 		}
-		debug.FreeOSMemory() // the trial's read-ahead
 	}
-	from, shaper, cbr, err := s.readFile(file, kind, timer.Now())
+	from, shaper, cbr, err := setup.readFile(s.file, kind, timer.Now())
 	if err != nil {
-		return s.inputFault(err)
+		return setup.inputFault(err)
 	}
-	in, err := startFeed(from, cbr, file.close)
-	if err == nil {
-		stream.flow = newFlow(shaper, outputs)
-		stream.driver = e.wire(stream, in)
+	return s.play(from, shaper, cbr, s.file.close)
+}
+
+func vet(ctx context.Context, s setup, file *inputFile) error {
+	stats, err := simulate(ctx, s, file, nil)
+	if err != nil {
+		return err
 	}
-	return err
+	return refusal(ctx, s, file, &stats)
 }
 
 func (s *setup) inputFault(err error) error {
@@ -126,48 +162,4 @@ func (s *setup) inputFault(err error) error {
 		err = fmt.Errorf("%w: if ffmpeg writes it, add `-f mpegts`", err)
 	}
 	return fmt.Errorf("input %q: %w", s.Input, err)
-}
-
-func (e *Engine) wire(stream *Stream, in input) *wiring {
-	return &wiring{
-		thread: e.thread, batch: e.batch, flow: stream.flow, input: in,
-		slot: engine.Slot{Flow: stream.flow, Precision: timer.Precision(stream.setup.Precision)},
-	}
-}
-
-func openOutputs(s *setup, input *inputFile, virtual bool) (outputs []output, err error) {
-	for _, e := range s.outputs {
-		o, err := openOutput(s, e, input, virtual)
-		if err != nil {
-			_ = closeOutputs(outputs, false)
-			return nil, fmt.Errorf("output %q: %w", e.text, err)
-		}
-		outputs = append(outputs, o)
-	}
-	return outputs, nil
-}
-
-func openOutput(s *setup, e endpoint, input *inputFile, virtual bool) (output, error) {
-	if e.kind == network {
-		return openNetOutput(s, e)
-	}
-	file, err := openFileOutput(e, input, s.Force, virtual && input.regular())
-	if err != nil {
-		return nil, err
-	}
-	if e.isCapture() {
-		file.recording = s.recording.on(virtual)
-	}
-	if virtual {
-		file.behind = &writeBehind{}
-		return file, nil
-	}
-	return startSpool(file, s.bitrate), nil
-}
-
-func closeOutputs(outputs []output, keep bool) (err error) {
-	for _, o := range outputs {
-		err = errors.Join(err, o.close(keep))
-	}
-	return err
 }

@@ -22,6 +22,7 @@ const writeSize = 256 << 10
 // fileOutput writes to a file or a pipe, and blocks when that does. It harms no
 // existing file until it has something to write.
 type fileOutput struct {
+	offLink
 	file      *os.File
 	buffer    *bufio.Writer
 	behind    *writeBehind // between buffer and file, at full speed
@@ -104,8 +105,6 @@ func (o *fileOutput) begin() (err error) {
 	return err
 }
 
-func (o *fileOutput) stage(packet) {}
-
 func (o *fileOutput) write(now pacer.Time, p packet) {
 	if o.buffer == nil {
 		o.stats.LastError = o.begin()
@@ -129,6 +128,8 @@ func (o *fileOutput) flush() {
 		o.stats.LastError = o.buffer.Flush()
 	}
 }
+
+func (o *fileOutput) failure() error { return o.stats.LastError }
 
 func (o *fileOutput) state() outputState {
 	if o.stats.LastError != nil {

@@ -16,15 +16,21 @@ const unheardFor = 2500 * time.Millisecond
 // netOutput sends to one destination. Each has its own socket, so one that is
 // congested or down cannot hold up another.
 type netOutput struct {
+	address udp.Address
 	to      netip.AddrPort
+	track   track
 	media   *udp.Socket
 	control *udp.Socket // for RTCP on the port above; nil unless rtp://
 	stats   OutputStats
 }
 
-func openNetOutput(s *setup, e endpoint) (o *netOutput, err error) {
-	a := e.address
-	o = &netOutput{to: a.AddrPort(), stats: OutputStats{Address: e.text}}
+func openNetOutput(s *setup, e endpoint, t track) (o *netOutput, err error) {
+	a := e.address.Above(t.PortOffset())
+	a.AwaitsRoute = s.AwaitRoutes
+	o = &netOutput{address: a, to: a.AddrPort(), track: t, stats: OutputStats{Address: e.text}}
+	if t > 0 {
+		o.stats.Address += " (audio)"
+	}
 	if a.RTP {
 		o.media, o.control, err = udp.DialPair(a)
 	} else {
@@ -43,11 +49,25 @@ func (o *netOutput) datagram(p packet) []byte {
 	return p.payload()
 }
 
-func (o *netOutput) stage(p packet) { o.media.Stage(o.datagram(p), o.to) }
+func (o *netOutput) stage(p packet) {
+	if p.track == o.track {
+		o.media.Stage(o.datagram(p), o.to)
+	}
+}
+
+func (o *netOutput) onWire(p packet) pacer.Size {
+	if p.track != o.track {
+		return 0
+	}
+	return pacer.Size(o.address.OnWire(len(o.datagram(p))))
+}
 
 func (o *netOutput) state() outputState { return ready }
 
 func (o *netOutput) write(now pacer.Time, p packet) {
+	if p.track != o.track {
+		return
+	}
 	switch err := o.media.Send(now, o.datagram(p), o.to); {
 	case err == nil:
 		o.stats.Sent++

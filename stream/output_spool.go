@@ -19,10 +19,20 @@ const (
 	spoolPatience = 5 * time.Second
 )
 
-// spool stands between the pacing thread and a fileOutput, whose writes can
-// block. A goroutine makes those.
+// A sink is an output whose writes can block or allocate.
+type sink interface {
+	write(at pacer.Time, p packet)
+	// flush is called when there is nothing more to write for now.
+	flush()
+	// failure returns why it will take no more, if so.
+	failure() error
+	close(keep bool) error
+}
+
+// spool stands between the pacing thread and a sink. A goroutine makes the writes.
 type spool struct {
-	to       *fileOutput
+	offLink
+	to       sink
 	queue    chan piece
 	spare    chan []byte
 	failure  atomic.Pointer[error]
@@ -36,12 +46,13 @@ type piece struct {
 	data   []byte
 	at     pacer.Time
 	header int
+	track  track
 	more   bool
 }
 
-func startSpool(to *fileOutput, rate pacer.Bitrate) *spool {
+func startSpool(to sink, address string, rate pacer.Bitrate) *spool {
 	n := min(max(int(rate.Rate().SizeIn(spoolTime)/pieceSize), leastPieces), mostPieces)
-	s := &spool{to: to, queue: make(chan piece, n), spare: make(chan []byte, n), written: make(chan struct{}), stats: to.stats}
+	s := &spool{to: to, queue: make(chan piece, n), spare: make(chan []byte, n), written: make(chan struct{}), stats: OutputStats{Address: address}}
 	memory := make([]byte, n*pieceSize)
 	for i := range n {
 		s.spare <- memory[i*pieceSize:][:pieceSize:pieceSize]
@@ -59,17 +70,15 @@ func (s *spool) run() {
 		if p.more {
 			continue
 		}
-		s.to.write(p.at, packet{datagram, p.header})
+		s.to.write(p.at, packet{data: datagram, header: p.header, track: p.track})
 		if datagram = datagram[:0]; len(s.queue) == 0 {
 			s.to.flush()
 		}
-		if s.to.state() == dead {
-			s.failure.Store(&s.to.stats.LastError)
+		if err := s.to.failure(); err != nil {
+			s.failure.Store(&err)
 		}
 	}
 }
-
-func (s *spool) stage(packet) {}
 
 func (s *spool) state() outputState {
 	switch {
@@ -95,7 +104,7 @@ func (s *spool) write(now pacer.Time, p packet) {
 			buffer := <-s.spare
 			n := copy(buffer, data)
 			data, more = data[n:], n < len(data)
-			s.queue <- piece{buffer[:n], now, p.header, more}
+			s.queue <- piece{buffer[:n], now, p.header, p.track, more}
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 
 	"evenflow/internal/meter"
 	"evenflow/internal/ring"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
 
@@ -19,10 +18,12 @@ const (
 	demandMemory = 30 * time.Second
 )
 
-// packetShaper is the plain leaky bucket: datagrams leave unchanged and in order.
+// packetShaper is the plain leaky bucket: datagrams leave unchanged and in order,
+// but for urgent ones, which go ahead.
 type packetShaper struct {
 	bucket  *pacer.Bucket[waiting]
-	store   ring.Arena
+	stores  [2]ring.Arena // for the others, and for the urgent
+	urgency urgency
 	buffer  pacer.Depth
 	bitrate pacer.Bitrate
 
@@ -37,39 +38,54 @@ type packetShaper struct {
 
 // waiting is a datagram in the bucket.
 type waiting struct {
-	span    ring.Span
 	arrived pacer.Time
+	span    ring.Span
+	track   track
+	ticket  ticket
 }
 
 func newPacketShaper(s *setup) *packetShaper {
 	const largestDatagram = 1<<16 - 1 // IPv6 allows a little more than IPv4
-	return &packetShaper{
-		bucket: pacer.NewBucket[waiting](pacer.Config{
-			Rate:      s.bitrate.Rate(),
-			Capacity:  s.capacity,
-			MaxItems:  int(s.capacity/smallestAverage) + sparePlaces,
-			Burst:     s.burst,
-			Tolerance: s.tolerance(),
-		}),
-		store:     ring.NewArena(int(s.capacity), largestDatagram),
-		buffer:    s.Buffer,
-		bitrate:   s.bitrate,
-		demand:    meter.NewDemand(),
-		unbounded: pacer.NewMeter(s.bitrate.Rate(), MaxBuffer),
+	p := &packetShaper{
+		urgency: urgency{choices: s.Urgent, audio: s.tracks() > 1}, buffer: s.Buffer, bitrate: s.bitrate,
+		demand: meter.NewDemand(), unbounded: pacer.NewMeter(s.bitrate.Rate(), MaxBuffer),
 	}
+	var others []pacer.Priority
+	if p.stores[0] = ring.NewArena(int(s.storage), largestDatagram); p.urgency.applies() || s.hadUrgent {
+		p.stores[1], others = ring.NewArena(int(s.storage), largestDatagram), append(others, pacer.High)
+	}
+	p.bucket = pacer.NewBucket[waiting](pacer.Config{
+		Rate: s.bitrate.Rate(), Capacity: s.capacity, MaxItems: int(s.storage/smallestAverage) + sparePlaces,
+		Burst: s.burst, Tolerance: s.tolerance(),
+	}, others...)
+	return p
 }
 
-func (p *packetShaper) put(now pacer.Time, d udp.Datagram) {
-	size := pacer.Size(len(d.Data))
+func (p *packetShaper) store(t ticket) *ring.Arena { return &p.stores[t.priority()] }
+
+func (p *packetShaper) put(now pacer.Time, d datagram) {
+	size, ticket := pacer.Size(len(d.Data)), p.urgency.ticket(d)
 	p.measureDemand(now, size)
-	if p.bucket.Fits(now, size) {
-		span, _ := p.store.Store(d.Data) // the arena has room for whatever fits the bucket
-		_ = p.bucket.Push(now, waiting{span, now}, size)
+	if p.bucket.Fits(now, size, ticket.priority()) {
+		span, _ := p.store(ticket).Store(d.Data) // the arena has room for whatever fits the bucket
+		_ = p.bucket.PushAt(now, waiting{now, span, d.track, ticket}, size, ticket.priority())
+		p.urgency.count(ticket, 1)
 		p.mostQueued = max(p.mostQueued, p.bucket.Level())
 		return
 	}
 	p.overflowed++
 	p.demandUntil = now.Add(demandMemory)
+}
+
+func (p *packetShaper) adopt(fresh shaper) {
+	other := fresh.(*packetShaper)
+	other.bucket.TakeOver(p.bucket, func(w waiting) waiting {
+		w.span, _ = other.store(w.ticket).Store(p.store(w.ticket).Bytes(w.span))
+		return w
+	})
+	p.bucket, p.stores, p.buffer, p.bitrate, p.unbounded = other.bucket, other.stores, other.buffer, other.bitrate, other.unbounded
+	p.urgency.choices, p.bufferNeeded = other.urgency.choices, 0
+	p.demand.Reset()
 }
 
 func (p *packetShaper) measureDemand(now pacer.Time, size pacer.Size) {
@@ -88,16 +104,19 @@ func (p *packetShaper) measureDemand(now pacer.Time, size pacer.Size) {
 func (p *packetShaper) due() pacer.Time { return p.bucket.Due() }
 
 func (p *packetShaper) next(pacer.Time) (packet, bool) {
-	oldest, ok := p.bucket.Peek()
-	return packet{data: p.store.Bytes(oldest.span)}, ok
+	w, ok := p.bucket.Peek()
+	return packet{data: p.store(w.ticket).Bytes(w.span), track: w.track}, ok
 }
 
-func (p *packetShaper) sent(now pacer.Time) time.Duration {
-	oldest, _ := p.bucket.Pop(now)
-	p.store.Release(oldest.span)
-	p.delay = now.Sub(oldest.arrived)
+func (p *packetShaper) sent(now pacer.Time, wait pacer.Wait) time.Duration {
+	p.bucket.Line().Hold(wait)
+	w, _ := p.bucket.Pop(now)
+	size := len(p.store(w.ticket).Bytes(w.span))
+	p.store(w.ticket).Release(w.span)
+	p.urgency.count(w.ticket, -1)
+	p.delay = now.Sub(w.arrived)
 	p.maxDelay = max(p.maxDelay, p.delay)
-	return p.bitrate.Rate().TimeFor(pacer.Size(len(p.store.Bytes(oldest.span))))
+	return p.bitrate.Rate().TimeFor(pacer.Size(size))
 }
 
 func (p *packetShaper) end(pacer.Time) {}

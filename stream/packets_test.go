@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"evenflow/internal/probe"
+	_ "evenflow/internal/testkit/seed"
 	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
@@ -32,7 +33,7 @@ func sendUntil(s shaper, end pacer.Time, out func(at pacer.Time, data []byte)) {
 	for at := s.due(); at < end; at = s.due() {
 		if p, ok := s.next(at); ok {
 			out(at, p.payload())
-			s.sent(at)
+			s.sent(at, pacer.Wait{})
 		}
 	}
 }
@@ -47,7 +48,7 @@ func encode(s shaper, e *probe.Encoder, length time.Duration, out func(pacer.Tim
 	for now := pacer.Time(0); now < pacer.Time(length); now = now.Add(probe.FrameInterval) {
 		sendUntil(s, now, out)
 		e.Frame(func(packet []byte) {
-			s.put(now, udp.Datagram{Data: packet})
+			s.put(now, datagram{Datagram: udp.Datagram{Data: packet}})
 			made++
 		})
 	}
@@ -74,7 +75,7 @@ func TestPacketsLeaveUnchangedInOrderAndOnTime(t *testing.T) {
 			now += pacer.Time(rapid.IntRange(1, 5e7).Draw(t, "gap"))
 			sendUntil(s, now, verify)
 			data, dropped := bytes.Repeat([]byte{byte(i)}, size), s.overflowed
-			if s.put(now, udp.Datagram{Data: data}); s.overflowed == dropped {
+			if s.put(now, datagram{Datagram: udp.Datagram{Data: data}}); s.overflowed == dropped {
 				want = append(want, expected{max(now, free), data})
 				free = max(now, free) + pacer.Time(size*1000)
 			}

@@ -14,7 +14,7 @@ import (
 type input interface {
 	// connect starts watching for data.
 	connect(w *wiring) error
-	// cut ends the flow's input before its time.
+	// cut hands over the last data, as the flow's input is to end before its time.
 	cut(now pacer.Time, w *wiring)
 	report(stats *Stats)
 	close()
@@ -22,17 +22,21 @@ type input interface {
 
 // wiring is a flow's place on a pacing thread. It is the real-time driver.
 type wiring struct {
-	thread *engine.Engine
-	batch  *udp.Batch
+	*thread
 	flow   *flow
-	input  input
+	inputs []input
 
 	slot    engine.Slot
 	watches []*engine.Watch
 }
 
+func newWiring(t *thread, f *flow, inputs ...input) *wiring {
+	f.link = &t.reservations
+	return &wiring{thread: t, flow: f, inputs: inputs, slot: engine.Slot{Flow: f, Precision: f.setup.precision()}}
+}
+
 func (w *wiring) watch(source timer.Source, read func(now pacer.Time, limit int)) error {
-	watch, err := w.thread.Watch(&w.slot, source, read)
+	watch, err := w.Watch(&w.slot, source, read)
 	if err == nil {
 		w.watches = append(w.watches, watch)
 	}
@@ -47,24 +51,43 @@ func (w *wiring) watchSocket(socket *udp.Socket, handle func(pacer.Time, udp.Dat
 	})
 }
 
-// connect watches the input and, for RTCP, the outputs.
-func (w *wiring) connect() error {
-	err := w.input.connect(w)
-	rtcp := w.flow.rtcp
+// connect watches the inputs and, for RTCP, the outputs.
+func (w *wiring) connect() (err error) {
+	for _, in := range w.inputs {
+		err = errors.Join(err, in.connect(w))
+	}
 	for _, output := range w.flow.outputs {
-		if o, ok := output.(*netOutput); ok && rtcp != nil {
+		if o, ok := output.(*netOutput); ok && len(w.flow.rtcp) > 0 {
+			rtcp := w.flow.rtcp[o.track]
 			err = errors.Join(err, w.watchSocket(o.media, func(now pacer.Time, d udp.Datagram) { rtcp.fromReceiver(now, o, d, sharedPort) }))
 			if o.control != nil {
 				err = errors.Join(err, w.watchSocket(o.control, func(now pacer.Time, d udp.Datagram) { rtcp.fromReceiver(now, o, d, portAbove) }))
 			}
 		}
 	}
+	w.claimLink()
 	return err
 }
 
+// claimLink reserves for a stream that is always filled before it has input, so
+// that one which only turns out to be cannot take its place.
+func (w *wiring) claimLink() {
+	if s := w.flow.setup; s.alwaysFilled() && s.Rate != SourceRate && w.link > 0 {
+		w.flow.reserve(s.bitrate)
+	}
+}
+
+func (w *wiring) disconnect() {
+	for _, watch := range w.watches {
+		w.Forget(watch)
+	}
+	w.watches = w.watches[:0]
+}
+
 func (w *wiring) start() (err error) {
-	w.thread.Do(func() {
-		w.thread.Add(&w.slot)
+	w.Do(func() {
+		w.wirings[w] = struct{}{}
+		w.Add(&w.slot)
 		err = w.connect()
 	})
 	return err
@@ -75,26 +98,40 @@ func (w *wiring) wait(ctx context.Context) {
 	case <-w.flow.done:
 	case <-ctx.Done():
 	}
-	w.thread.Do(func() {
+	w.Do(func() {
 		w.flow.finish()
-		for _, watch := range w.watches {
-			w.thread.Forget(watch)
-		}
-		w.thread.Remove(&w.slot)
+		w.disconnect()
+		w.Remove(&w.slot)
+		w.claim(&w.flow.reserved, 0)
+		delete(w.wirings, w)
 	})
 }
 
-func (w *wiring) do(f func(now pacer.Time)) { w.thread.Do(func() { f(timer.Now()) }) }
+func (w *wiring) do(f func(now pacer.Time)) { w.Do(func() { f(timer.Now()) }) }
 
 func (w *wiring) drain() {
 	w.do(func(now pacer.Time) {
-		if !w.flow.finished {
-			w.flow.draining = true
-			w.input.cut(now, w)
-			w.thread.Refresh(&w.slot)
+		if w.flow.finished {
+			return
 		}
+		for _, in := range w.inputs {
+			in.cut(now, w)
+		}
+		w.flow.draining = true
+		w.flow.end(now)
+		w.Refresh(&w.slot)
 	})
 }
 
-func (w *wiring) report(stats *Stats) { w.input.report(stats) }
-func (w *wiring) close()              { w.input.close() }
+func (w *wiring) report(stats *Stats) {
+	for _, in := range w.inputs {
+		in.report(stats)
+	}
+}
+
+func (w *wiring) close() {
+	for _, in := range w.inputs {
+		in.close()
+	}
+	w.unload(w.flow.setup)
+}

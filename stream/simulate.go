@@ -18,25 +18,24 @@ func Simulate(ctx context.Context, c Config, each func(at pacer.Time, datagram [
 	if err != nil {
 		return Stats{}, err
 	}
-	if s.input.kind == network {
+	if s.input.kind != file {
 		return Stats{}, &ConfigError{"input", errors.New("only a file can be simulated")}
 	}
-	file, err := openInputFile(s.input)
+	in, err := openInputFile(s.input)
 	if err != nil {
 		return Stats{}, s.inputFault(err)
 	}
-	defer file.close()
-	return simulate(ctx, *s, file, each)
+	defer in.close()
+	return simulate(ctx, *s, in, each)
 }
 
-func simulate(ctx context.Context, s setup, file *inputFile, each observer) (stats Stats, err error) {
+func simulate(ctx context.Context, s setup, file *inputFile, each func(pacer.Time, []byte)) (stats Stats, err error) {
 	s.Loop = false
-	run, err := s.newSimulation(file, []output{each})
+	run, err := s.newSimulation(file, []output{observer{each: each}})
 	if err != nil {
 		return stats, s.inputFault(err)
 	}
 	run.wait(ctx)
-	stats.Rate = pacer.Bitrate(s.Rate)
 	run.flow.report(run.now, &stats)
 	run.report(&stats)
 	if err := cmp.Or(run.flow.inputErr, run.flow.shaper.err()); err != nil {
@@ -45,16 +44,18 @@ func simulate(ctx context.Context, s setup, file *inputFile, each observer) (sta
 	return stats, ctx.Err()
 }
 
-// observer is the output of a simulation. It may be nil.
-type observer func(at pacer.Time, datagram []byte)
+// observer is the output of a simulation.
+type observer struct {
+	offLink
+	each func(at pacer.Time, datagram []byte) // may be nil
+}
 
 func (o observer) write(now pacer.Time, p packet) {
-	if o != nil {
-		o(now, p.payload())
+	if o.each != nil {
+		o.each(now, p.payload())
 	}
 }
 
-func (observer) stage(packet)                  {}
 func (observer) state() outputState            { return ready }
 func (observer) report(pacer.Time) OutputStats { return OutputStats{} }
 func (observer) close(bool) error              { return nil }

@@ -15,6 +15,7 @@ import (
 	"evenflow/internal/mpegts"
 	"evenflow/internal/udp"
 	"evenflow/pacer"
+	"evenflow/rtp"
 )
 
 // chunkSize is a whole number of packets, so that those of a plain file are never split.
@@ -28,7 +29,7 @@ type source interface {
 
 // chunk is a piece of a source.
 type chunk struct {
-	udp.Datagram
+	datagram
 	timed bool // it is one datagram, due at the time Arrived from the start
 	seam  bool // the file starts over here
 	spent bool // all of it has been poured
@@ -37,7 +38,11 @@ type chunk struct {
 // pour gives a flow a datagram or, up to limit, as many bytes as its transport stream has room for.
 func (c *chunk) pour(now pacer.Time, f *flow, cbr *mpegts.Shaper, limit int) {
 	if c.timed {
-		f.receive(now, c.Datagram)
+		if len(f.rtcp) > 0 && rtp.IsRTCP(c.Data) {
+			f.rtcp[c.track].fromSender(now, c.Datagram, portAbove)
+		} else {
+			f.receive(now, c.datagram)
+		}
 		c.spent = true
 		return
 	}
@@ -46,7 +51,7 @@ func (c *chunk) pour(now pacer.Time, f *flow, cbr *mpegts.Shaper, limit int) {
 		c.seam = false
 	}
 	if n := min(len(c.Data), cbr.Room(), limit); n > 0 {
-		f.receive(now, udp.Datagram{Data: c.Data[:n]})
+		f.receive(now, datagram{Datagram: udp.Datagram{Data: c.Data[:n]}})
 		c.Data = c.Data[n:]
 	}
 	c.spent = len(c.Data) == 0

@@ -9,8 +9,8 @@ import (
 )
 
 // Stats is a stream's state at one instant. Counts run from its start, and
-// Received = Sent + Queued + Dropped.Total() in datagrams. For a transport
-// stream Unpacked takes the place of Sent, and TS accounts for the rest.
+// Received = Sent - Filler + Withheld + Queued + Dropped.Total() in datagrams. For
+// a transport stream Unpacked takes the place of the first three, and TS accounts for the rest.
 type Stats struct {
 	Uptime time.Duration
 	// Virtual is set if the stream runs at full speed, and its times are on a virtual clock.
@@ -51,6 +51,21 @@ type Stats struct {
 	Lost     uint64         // RTP packets that never came
 	Intruder netip.AddrPort // the latest sender to be ignored
 
+	// Filler counts the padding packets among those sent. Constant is set while it is being sent.
+	Filler   uint64
+	Constant bool
+
+	// Reserved is what the stream holds of the link. HeldBack is set if it is
+	// constant and the link has no room for it; Withheld counts what it then did not send.
+	Linked   bool // there is a link
+	Reserved pacer.Bitrate
+	HeldBack bool
+	Withheld uint64
+
+	// Fault is something wrong that does not stop the stream, such as an SDP file that cannot be written.
+	Fault error
+
+	History History
 	RTCP    RTCPStats
 	Outputs []OutputStats
 }
@@ -81,11 +96,12 @@ const (
 	NotTS                    // it should be a transport stream, and is not
 	Duplicate                // an RTP packet of a transport stream came twice
 	TooLate                  // or came after its turn had passed
+	NotRTP                   // it is to be filled, and is not RTP
 	causes
 )
 
 func (c Cause) String() string {
-	return [causes]string{"overflow", "kernel", "filtered", "other_sender", "not_ts", "duplicate", "too_late"}[c]
+	return [causes]string{"overflow", "kernel", "filtered", "other_sender", "not_ts", "duplicate", "too_late", "not_rtp"}[c]
 }
 
 // Drops counts what was dropped, indexed by [Cause].
@@ -107,6 +123,13 @@ type RTCPStats struct {
 	Stray     uint64 // dropped: not RTCP, from a stranger, or with nowhere to go
 }
 
+func (s *RTCPStats) add(other RTCPStats) {
+	s.Forwarded += other.Forwarded
+	s.Returned += other.Returned
+	s.Limited += other.Limited
+	s.Stray += other.Stray
+}
+
 // OutputStats is what became of the datagrams given to one output.
 type OutputStats struct {
 	Address string
@@ -117,6 +140,10 @@ type OutputStats struct {
 	LastError error
 	// Unheard is set while the destination answers that nothing listens there.
 	Unheard bool
+
+	// WebRTC holds for a whep:// output, which HasViewers marks.
+	WebRTC     ViewerStats
+	HasViewers bool
 }
 
 // gapHistory takes the gap errors that the pacing thread gathers, by swapping
@@ -124,7 +151,7 @@ type OutputStats struct {
 type gapHistory struct {
 	spare, second, whole meter.Durations
 	secondBegan          time.Duration
-	recent               Percentiles
+	recent, total        Percentiles
 }
 
 func newGapHistory() gapHistory {
@@ -135,12 +162,15 @@ func newGapHistory() gapHistory {
 
 // absorb empties the spare histogram, just swapped out, into the totals.
 func (h *gapHistory) absorb(stats *Stats) {
-	h.whole.Merge(h.spare)
-	h.second.Merge(h.spare)
-	h.spare.Reset()
+	if !h.spare.Empty() {
+		h.whole.Merge(h.spare)
+		h.second.Merge(h.spare)
+		h.spare.Reset()
+		h.total = h.whole.Percentiles()
+	}
 	if stats.Uptime-h.secondBegan > 900*time.Millisecond {
 		h.recent, h.secondBegan = h.second.Percentiles(), stats.Uptime
 		h.second.Reset()
 	}
-	stats.GapError, stats.RecentGapError = h.whole.Percentiles(), h.recent
+	stats.GapError, stats.RecentGapError = h.total, h.recent
 }

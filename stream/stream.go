@@ -8,6 +8,7 @@ import (
 	"errors"
 	"sync"
 
+	"evenflow/internal/media"
 	"evenflow/pacer"
 )
 
@@ -28,43 +29,63 @@ type driver interface {
 
 // Stream is a running relay. Its methods are safe for concurrent use.
 type Stream struct {
-	setup    *setup
-	driver   driver
-	flow     *flow      // touched only through the driver
-	whole    bool       // the outputs are kept only if all goes well
-	converts *inputFile // the transport stream file, if so
-	started  pacer.Time
+	engine    *Engine
+	driver    driver
+	flow      *flow // touched only through the driver
+	started   pacer.Time
+	keyFrames func() // asks the input for one
+
+	file           *inputFile // if that is the input
+	inputInterface int
+	virtual        bool // it runs at full speed
+	whole          bool // its outputs are kept only if all goes well
+	converts       bool // and its input is a transport stream
 
 	stop context.CancelFunc
 	done chan struct{}
 	err  error
 
-	mu    sync.Mutex
-	gaps  gapHistory
-	final *Stats
+	changing sync.Mutex // held through a change, and through the end
+	ended    bool
+
+	mu      sync.Mutex
+	setup   *setup
+	outputs outputSet
+	formats []media.Format
+	fault   error
+	gaps    gapHistory
+	final   *Stats
 }
 
 // run waits for the stream's end, and releases all that it holds.
 func (s *Stream) run(ctx context.Context) {
 	defer close(s.done)
 	s.driver.wait(ctx)
+	s.changing.Lock()
+	defer s.changing.Unlock()
 	final := s.Stats()
 	s.mu.Lock()
-	s.final = &final
+	s.ended, s.final = true, &final
 	s.mu.Unlock()
 
 	switch err := cmp.Or(s.flow.inputErr, s.flow.shaper.err()); {
 	case err != nil:
 		s.err = s.setup.inputFault(err)
-	case s.converts != nil:
-		s.err = refusal(ctx, *s.setup, s.converts, &final)
+	case s.converts:
+		s.err = refusal(ctx, *s.setup, s.file, &final)
 	case final.TS.Variable:
 		s.err = ErrVariable
 	default:
 		s.err = Damage(&Stats{}, &final)
 	}
 	s.driver.close()
-	s.err = errors.Join(s.err, closeOutputs(s.flow.outputs, ctx.Err() == nil && (s.err == nil || !s.whole)))
+	s.err = errors.Join(s.err, s.outputs.close(ctx.Err() == nil && (s.err == nil || !s.whole)))
+}
+
+func (s *Stream) noteFault(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.fault = err
 }
 
 // Drain stops taking input. The stream ends when what is queued has left at the
@@ -87,7 +108,11 @@ func (s *Stream) Wait() error {
 }
 
 // Notices returns what the user should know of how the stream was set up.
-func (s *Stream) Notices() []string { return s.setup.notices }
+func (s *Stream) Notices() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.setup.notices
+}
 
 // Stats returns the stream's state now or, after its end, then.
 func (s *Stream) Stats() Stats {
@@ -96,7 +121,7 @@ func (s *Stream) Stats() Stats {
 	if s.final != nil {
 		return *s.final
 	}
-	stats := Stats{Rate: max(pacer.Bitrate(s.setup.Rate), 0), Outputs: make([]OutputStats, 0, len(s.setup.outputs))}
+	stats := Stats{Fault: s.fault, Outputs: make([]OutputStats, 0, len(s.setup.outputs)*media.Tracks)}
 	s.driver.do(func(now pacer.Time) {
 		stats.Uptime = now.Sub(s.started)
 		s.flow.report(now, &stats)

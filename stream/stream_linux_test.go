@@ -158,12 +158,12 @@ func TestEveryDatagramIsAccountedFor(t *testing.T) {
 
 func TestPacketPathDoesNotAllocate(t *testing.T) {
 	port := testkit.Port(t)
-	s, err := newEngine(t).open(t.Context(), checked(t, MaxRate/10, func(c *Config) {
+	s := &Stream{engine: newEngine(t), setup: checked(t, MaxRate/10, func(c *Config) {
 		c.Input, c.Outputs = testkit.URL("rtp", port), []string{testkit.URL("rtp", port+2)}
-	}))
-	testkit.Must(t, err)
-	f, in := s.flow, s.driver.(*wiring).input.(*netInput)
-	defer func() { _ = closeOutputs(f.outputs, false) }()
+	})}
+	testkit.Must(t, s.open(t.Context()))
+	f, in := s.flow, s.driver.(*wiring).inputs[0].(*netInput)
+	defer func() { _ = s.outputs.close(false) }()
 	defer in.close()
 	encoder, err := udp.Dial(in.address, 0)
 	testkit.Must(t, err)
@@ -175,8 +175,10 @@ func TestPacketPathDoesNotAllocate(t *testing.T) {
 		for _, d := range in.media.Receive(batch, 4) {
 			in.deliver(f, timer.Now(), d)
 		}
-		for due := f.Due(); due != pacer.Never && f.Prepare(due, true); due = f.Due() {
-			f.Send(due)
+		for due := f.Due(); due != pacer.Never; due = f.Due() {
+			f.Prepare(due)
+			f.Stage()
+			f.Send(due, pacer.Wait{})
 		}
 	})
 	if allocations != 0 || f.sent.Datagrams < 500 {

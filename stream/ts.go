@@ -8,7 +8,6 @@ import (
 
 	"evenflow/internal/capture"
 	"evenflow/internal/mpegts"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -35,7 +34,7 @@ func newTSShaper(s *setup, input mpegts.Input) *tsShaper {
 	}
 }
 
-func (t *tsShaper) put(now pacer.Time, d udp.Datagram) { t.unpack(now, now, d.Data) }
+func (t *tsShaper) put(now pacer.Time, d datagram) { t.unpack(now, now, d.Data) }
 
 func (t *tsShaper) unpack(now, arrived pacer.Time, data []byte) {
 	t.unpacked++
@@ -46,16 +45,21 @@ func (t *tsShaper) end(now pacer.Time) { t.cbr.End(now) }
 func (t *tsShaper) due() pacer.Time    { return t.cbr.Due() }
 
 func (t *tsShaper) next(at pacer.Time) (packet, bool) {
-	datagram, timestamp := t.cbr.Next(at)
-	if datagram == nil {
+	data, timestamp := t.cbr.Next(at)
+	if data == nil {
 		return packet{}, false
 	}
-	t.source.Stamp(datagram, timestamp, false)
-	return packet{datagram, rtp.HeaderSize}, true
+	t.source.Stamp(data, timestamp, false)
+	return packet{data: data, header: rtp.HeaderSize, constant: t.cbr.Bitrate()}, true
 }
 
-func (t *tsShaper) sent(now pacer.Time) time.Duration { return t.cbr.Sent(now) }
-func (t *tsShaper) err() error                        { return t.cbr.Err() }
+func (t *tsShaper) sent(now pacer.Time, wait pacer.Wait) time.Duration {
+	t.cbr.Hold(wait.Held)
+	return t.cbr.Sent(now)
+}
+
+func (t *tsShaper) adopt(fresh shaper) { t.cbr.Adopt(fresh.(*tsShaper).cbr) }
+func (t *tsShaper) err() error         { return t.cbr.Err() }
 
 func (t *tsShaper) report(stats *Stats) {
 	stats.Mode, stats.TS, stats.Unpacked = TS, t.cbr.Stats(), t.unpacked
@@ -63,6 +67,7 @@ func (t *tsShaper) report(stats *Stats) {
 	stats.Fill = float64(ts.Queued) / float64(ts.Capacity)
 	stats.MostQueued = max(stats.MostQueued, pacer.Size(ts.MostQueued)*mpegts.PacketSize)
 	stats.Delay, stats.MaxDelay = ts.Delay, max(stats.MaxDelay, ts.MaxDelay)
+	stats.Constant = ts.Sending
 	stats.WrittenOff += ts.WrittenOff
 	stats.RateNeeded = ts.RateNeeded
 	if ts.SourceRate > 0 {

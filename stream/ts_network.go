@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"evenflow/internal/mpegts"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -43,7 +42,7 @@ func newNetworkTS(s *setup) *networkTS {
 	return n
 }
 
-func (n *networkTS) put(now pacer.Time, d udp.Datagram) {
+func (n *networkTS) put(now pacer.Time, d datagram) {
 	n.now = now
 	p, isRTP := rtp.Parse(d.Data)
 	same := d.From == n.sender && (n.carriage == mpegts.Bare || n.carriage == mpegts.InRTP && isRTP && p.SSRC == n.ssrc)
@@ -53,7 +52,7 @@ func (n *networkTS) put(now pacer.Time, d udp.Datagram) {
 		n.intruder = d.From
 		n.otherSender++
 		return
-	case n.attentive(now) || !n.adopt(n.sniffer.sniff(d.Data), d.From, p.SSRC):
+	case n.attentive(now) || !n.accept(n.sniffer.sniff(d.Data), d.From, p.SSRC):
 		n.notTS++
 		return
 	}
@@ -73,8 +72,8 @@ func (n *networkTS) attentive(now pacer.Time) bool {
 	return n.carriage != mpegts.None && now.Sub(n.heard) < n.handover
 }
 
-// adopt makes a sender the source, if it sends a transport stream.
-func (n *networkTS) adopt(carriage mpegts.Carriage, sender netip.AddrPort, ssrc uint32) bool {
+// accept makes a sender the source, if it sends a transport stream.
+func (n *networkTS) accept(carriage mpegts.Carriage, sender netip.AddrPort, ssrc uint32) bool {
 	if carriage == mpegts.None {
 		return false
 	}
@@ -88,6 +87,12 @@ func (n *networkTS) end(now pacer.Time) {
 	n.now = now
 	n.reorder.Reset()
 	n.tsShaper.end(now)
+}
+
+func (n *networkTS) adopt(fresh shaper) {
+	other := fresh.(*networkTS)
+	n.tsShaper.adopt(other.tsShaper)
+	n.reorder.Enlarge(other.reorder)
 }
 
 func (n *networkTS) due() pacer.Time { return min(n.tsShaper.due(), n.reorder.Due()) }

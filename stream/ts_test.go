@@ -35,8 +35,8 @@ func (w *wire) wait(d time.Duration) {
 	w.now = w.now.Add(d)
 	for at := w.due(); at < w.now; at = w.due() {
 		if p, ok := w.next(at); ok {
-			w.out, w.times = append(w.out, packet{bytes.Clone(p.data), p.header}), append(w.times, at)
-			w.sent(at)
+			w.out, w.times = append(w.out, packet{data: bytes.Clone(p.data), header: p.header}), append(w.times, at)
+			w.sent(at, pacer.Wait{})
 		}
 	}
 }
@@ -44,7 +44,7 @@ func (w *wire) wait(d time.Duration) {
 func (w *wire) send(port uint16, datagrams ...[]byte) {
 	for _, d := range datagrams {
 		w.received++
-		w.put(w.now, udp.Datagram{Data: d, From: netip.AddrPortFrom(netip.IPv6Loopback(), port)})
+		w.put(w.now, datagram{Datagram: udp.Datagram{Data: d, From: netip.AddrPortFrom(netip.IPv6Loopback(), port)}})
 	}
 }
 

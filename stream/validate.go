@@ -3,14 +3,17 @@ package stream
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"evenflow/internal/capture"
+	"evenflow/internal/media"
 	"evenflow/internal/mpegts"
 	"evenflow/internal/timer"
+	"evenflow/internal/udp"
 	"evenflow/pacer"
+	"evenflow/rtp"
 )
 
 // The limits of a [Config].
@@ -39,13 +42,19 @@ func (e *ConfigError) Unwrap() error { return e.Err }
 // setup is a Config that has been checked, with its addresses and sizes worked out.
 type setup struct {
 	Config
-	input    endpoint
-	outputs  []endpoint
-	mode     Mode          // Auto only if the input may be either
-	bitrate  pacer.Bitrate // to size things by, even for SourceRate
-	capacity pacer.Size
-	burst    pacer.Size
-	packets  int // of a transport stream, in a datagram
+	input                   endpoint
+	outputs                 []endpoint
+	mode                    Mode          // Auto only if the input may be either
+	bitrate                 pacer.Bitrate // to size things by, even for SourceRate
+	capacity                pacer.Size
+	burst                   pacer.Size
+	storage                 pacer.Size // the capacity, or a larger one that may still be in use
+	hadUrgent               bool
+	priority                pacer.Priority
+	listens                 []udp.Address  // for each track
+	formats                 []media.Format // if the input is described
+	publishToken, viewToken string
+	packets                 int // of a transport stream, in a datagram
 
 	filter    capture.Filter
 	recording recording
@@ -54,10 +63,23 @@ type setup struct {
 	faults  []error
 }
 
-// Check returns every fault in c, each a [*ConfigError], joined. It opens no socket or file.
-func (c Config) Check() error {
-	_, err := c.setUp()
-	return err
+// Check returns every fault in c, each a [*ConfigError], joined; or else
+// notes on what it ignores, and on what is missing from this machine now. It reads
+// the small files that c names, but opens no socket, input or output.
+func (c Config) Check() (notes []string, err error) {
+	s, err := c.setUp()
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range append([]endpoint{s.input}, s.outputs...) {
+		if _, err := e.address.InterfaceIndex(); err != nil {
+			s.notef("%q: %v", e.text, err)
+		}
+	}
+	if _, err := os.Stat(s.Input); err != nil && s.input.kind == file {
+		s.notef("%q: %v", s.Input, errors.Unwrap(err))
+	}
+	return s.notices, nil
 }
 
 func (c Config) setUp() (*setup, error) {
@@ -67,12 +89,36 @@ func (c Config) setUp() (*setup, error) {
 	s.fault("mode", s.Mode.UnmarshalText([]byte(c.Mode)))
 	s.fault("precision", s.Precision.UnmarshalText([]byte(c.Precision)))
 	s.fault("on_idle", s.OnIdle.UnmarshalText([]byte(c.OnIdle)))
+	s.fault("priority", s.Priority.UnmarshalText([]byte(c.Priority)))
+	s.priority, s.storage = s.Priority.level(), s.capacity
+	s.checkWebRTC()
 	s.checkMode()
+	s.checkSDPOut()
 	return s, errors.Join(s.faults...)
 }
 
+// tracks returns how many RTP flows the stream has.
+func (s *setup) tracks() int {
+	if s.input.kind == whip {
+		return media.Tracks
+	}
+	return max(len(s.listens), 1)
+}
+
+func (s *setup) onlyViewers() bool {
+	return !slices.ContainsFunc(s.outputs, func(e endpoint) bool { return e.kind != whep })
+}
+
+// precision is that of the stream's own bucket, which has nothing to space if there are only viewers.
+func (s *setup) precision() timer.Precision {
+	if s.onlyViewers() {
+		return timer.Eco
+	}
+	return timer.Precision(s.Precision)
+}
+
 func (s *setup) tolerance() time.Duration {
-	return timer.Precision(s.Precision).Tolerance(s.bitrate)
+	return s.precision().Tolerance(s.bitrate)
 }
 
 func (s *setup) fault(key string, err error) {
@@ -112,63 +158,20 @@ func (s *setup) checkDepth(key string, d pacer.Depth) {
 	}
 }
 
-func (s *setup) checkAddresses() {
-	var inputOK bool
-	s.input, inputOK = s.parse("input", s.Input)
-	s.checkInputOptions()
-	if len(s.Outputs) == 0 || len(s.Outputs) > MaxOutputs {
-		s.faultf("outputs", "there are %d: give from 1 to %d", len(s.Outputs), MaxOutputs)
-		return
-	}
-	for _, text := range s.Outputs {
-		output, ok := s.parse("outputs", text)
-		switch to := output.address; {
-		case !ok:
-			continue
-		case slices.ContainsFunc(s.outputs, output.sameAs):
-			s.faultf("outputs", "%q is given twice, or shares a port with another (rtp:// also uses the port above): leave one out", text)
-		case output.kind != network:
-		case !to.Host.IsValid() || to.Host.IsUnspecified():
-			s.faultf("outputs", "%q names no host to send to: write one, such as 127.0.0.1:%d", text, to.Port)
-		case len(to.Sources) > 0:
-			s.faultf("outputs", "%q has a source filter, which is for inputs: leave it out", text)
-		case inputOK && s.input.kind == network && to.Feeds(s.input.address):
-			s.faultf("outputs", "%q loops back to the input %q: choose another port (rtp:// also uses the port above)", text, s.Input)
-		}
-		s.outputs = append(s.outputs, output)
-	}
-}
-
-func (s *setup) checkInputOptions() {
-	a := s.input.address
-	for _, name := range a.Options {
-		unicast := a.Host.IsValid() && !a.Host.IsUnspecified() && !a.Host.IsMulticast()
-		if name == "pkt_size" || name == "ttl" || name == "dscp" || name == "localaddr" && unicast {
-			s.notef("%q: ignoring %s, which means nothing on this input", s.Input, name)
-		}
-	}
-	var err error
-	if s.filter, err = capture.ParseFilter(s.Flow); err == nil && s.Flow != "" && s.input.kind == network {
-		err = errors.New("it chooses among the flows of a capture file: leave it out")
-	}
-	s.fault("flow", err)
-	s.recording.inRTP = a.RTP
-}
-
-func (s *setup) parse(key, text string) (endpoint, bool) {
-	e, err := parseEndpoint(text)
-	if err != nil {
-		s.faultf(key, "%q: %w", text, err)
-	} else if len(e.address.Needless) > 0 {
-		s.notef("%q: ignoring %s, which evenflow does not need", text, strings.Join(e.address.Needless, ", "))
-	}
-	return e, err == nil
-}
-
 // checkMode settles the mode where only one makes sense, and checks the settings that depend on it.
 func (s *setup) checkMode() {
-	writesFile := slices.ContainsFunc(s.outputs, func(e endpoint) bool { return e.kind != network && !e.isCapture() })
-	if s.mode = s.Mode; s.mode == Auto && (s.Rate == SourceRate || writesFile) {
+	writesFile := slices.ContainsFunc(s.outputs, func(e endpoint) bool { return e.kind == standard || e.kind == file && !e.isCapture() })
+	// These carry RTP that is no transport stream.
+	described := s.input.kind == whip || len(s.formats) > 0 && s.formats[0].PayloadType != rtp.PayloadTypeTS && s.formats[0].Codec != "MP2T"
+	switch s.mode = s.Mode; {
+	case described && (s.mode == TS || s.Rate == SourceRate || writesFile):
+		s.faultf("input", "%q is RTP and no transport stream: send it to rtp://, whep:// or a .pcap file, at a rate in bits a second", s.Input)
+	case s.Fill && (s.mode == TS || s.Rate == SourceRate) && !s.hasViewers():
+		s.faultf("fill", "%q: %w", s.Input, errFillOnTS)
+	case s.mode != Auto:
+	case described || s.Fill && !s.hasViewers():
+		s.mode = Packets
+	case s.Rate == SourceRate || writesFile:
 		s.mode = TS
 	}
 	if s.Rate == SourceRate && s.mode == Packets {
@@ -185,14 +188,14 @@ func (s *setup) checkMode() {
 	} else if s.bitrate > 0 && s.mode != Packets && s.bitrate.Rate().SizeIn(s.Latency) > MaxBuffer/2 {
 		s.faultf("latency", "%v is over 1GB at %v: choose less", s.Latency, s.Rate)
 	}
-	if s.Loop && s.input.kind == network {
+	if s.Loop && s.input.kind != file && s.input.kind != standard {
 		s.faultf("loop", "only a file can be repeated, and the input is %q: leave it out", s.Input)
 	}
 	if s.mode == TS && s.burst > 0 {
 		s.notef("ignoring burst, as a transport stream is sent at a constant rate")
 	}
-	if s.mode == Packets && s.OnIdle == KeepCarrier {
-		s.notef("ignoring on-idle, as packets mode has no filler to send")
+	if s.mode == Packets && s.OnIdle == KeepCarrier && !s.Fill {
+		s.notef("ignoring on-idle, as there is no filler to send without fill")
 	}
 	s.checkPacketSize()
 }

@@ -28,7 +28,8 @@ func TestSenselessSettingsAreRefusedByName(t *testing.T) {
 		config := Defaults()
 		config.Input, config.Outputs, config.Rate = "udp://:5000", []string{"udp://127.0.0.1:7000"}, 1e6
 		c.change(&config)
-		fault, ok := errors.AsType[*ConfigError](config.Check())
+		_, err := config.Check()
+		fault, ok := errors.AsType[*ConfigError](err)
 		if !ok || fault.Key != c.key || !strings.Contains(fault.Error(), c.cause) {
 			t.Errorf("got %v, want a fault in %s that says %q", fault, c.key, c.cause)
 		}

@@ -28,7 +28,7 @@ type simulation struct {
 
 func (s *setup) newSimulation(file *inputFile, outputs []output) (*simulation, error) {
 	from, shaper, cbr, err := s.readFile(file, mpegts.File, 0)
-	return &simulation{flow: newFlow(shaper, outputs), cbr: cbr, source: from, whole: file.regular(), release: file.close}, err
+	return &simulation{flow: newFlow(s, shaper, outputs), cbr: cbr, source: from, whole: file.regular(), release: file.close}, err
 }
 
 func (s *simulation) start() error { return nil }
@@ -79,8 +79,9 @@ func (s *simulation) step() bool {
 	if due == pacer.Never {
 		return false
 	}
-	if s.now = max(s.now, due); s.flow.Prepare(s.now, false) {
-		s.flow.Send(s.now)
+	s.now = max(s.now, due)
+	if _, ok := s.flow.Prepare(s.now); ok {
+		s.flow.Send(s.now, pacer.Wait{})
 	}
 	return true
 }

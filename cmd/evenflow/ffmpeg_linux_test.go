@@ -65,3 +65,27 @@ func TestFFmpegDecodesEveryFrameOfRelayedH264(t *testing.T) {
 	sameFrames(t, hashes(receiver.exits(0).stdout(), 0), hashes(source.stdout(), 0))
 	relay.signal(os.Interrupt).exits(0).says("dropped    0\n").says("RTCP")
 }
+
+func TestFFmpegAndGStreamerDecodeEveryFrameOfFilledRTP(t *testing.T) {
+	t.Parallel()
+	const frames, frameSize = 75, 480 * 270 * 3 / 2
+	port, dir := testkit.Port(t), t.TempDir()
+	clip, raw := filepath.Join(dir, "clip.ts"), filepath.Join(dir, "raw.yuv")
+	ffmpeg(t, "%s -t 4 -c:v libx264 -preset veryfast -b:v 2M -g 25 -bf 0 %s", burstyVideo, clip).start().exits(0)
+	decode := fmt.Sprintf("-fps_mode passthrough -frames:v %d -f framemd5 -", frames)
+	want := hashes(ffmpeg(t, "-i %s %s", clip, decode).start().exits(0).stdout(), 0)
+
+	receiver := ffmpeg(t, "-v fatal -protocol_whitelist file,udp,rtp -buffer_size 4000000 -threads 1 -analyzeduration 1000000 -i %s %s", h264SDP(t, port+2), decode).start()
+	command(t, "gst-launch-1.0", strings.Fields(fmt.Sprintf("udpsrc address=127.0.0.1 port=%d buffer-size=4000000 "+
+		"caps=application/x-rtp,media=video,clock-rate=90000,encoding-name=H264 ! rtph264depay ! h264parse ! avdec_h264 max-threads=1 ! "+
+		"videoconvert ! video/x-raw,format=I420 ! filesink buffer-mode=unbuffered sync=false location=%s", port+4, raw))...).start()
+	testkit.AwaitListener(t, port+3)
+	testkit.AwaitListener(t, port+4)
+	relay := evenflow(t, "relay", testkit.URL("rtp", port), testkit.URL("rtp", port+2), testkit.URL("rtp", port+4), "--rate=6M", "--fill", "--buffer=4s").says("relaying")
+	ffmpeg(t, "-re -i %s -c copy -f rtp %s", clip, testkit.URL("rtp", port)).start().exits(0)
+
+	sameFrames(t, hashes(receiver.exits(0).stdout(), 0), want)
+	testkit.Eventually(t, "GStreamer's frames", func() bool { return len(testkit.ReadFile(t, raw)) >= frames*frameSize })
+	sameFrames(t, hashes(ffmpeg(t, "-f rawvideo -s 480x270 -i %s %s", raw, decode).start().exits(0).stdout(), 0), want)
+	relay.signal(os.Interrupt).exits(0).says("filler")
+}

@@ -27,6 +27,8 @@ var version = "0.1.0"
 type commands struct {
 	Demo    demoCommand    `cmd:"" help:"Pace a bursty source over loopback, and show before and after."`
 	Relay   relayCommand   `cmd:"" help:"Pace one stream."`
+	Run     runCommand     `cmd:"" help:"Run the streams of a config file."`
+	Check   checkCommand   `cmd:"" help:"Check a config file, and say what would run."`
 	Analyze analyzeCommand `cmd:"" help:"Measure bursts, jitter, loss and PCRs in a capture, a file or a live input."`
 	Plan    planCommand    `cmd:"" help:"Find the rate and buffer that a recorded stream needs."`
 
@@ -45,8 +47,9 @@ Examples:
 func main() {
 	// A closed stdout or stderr is an error to handle, not a reason to die on air.
 	signal.Ignore(syscall.SIGPIPE)
-	// The pacing thread keeps a P to itself, even while it sleeps between datagrams.
-	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+	// A pacing thread keeps a P to itself, even while it sleeps between datagrams,
+	// and so does the one for viewers.
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
 
 	parser := newParser(&commands{})
 	args := os.Args[1:]

@@ -25,6 +25,8 @@ Examples:
   evenflow relay rtp://:5004 rtp://127.0.0.1:7000 --rate 8M
   ffmpeg -i movie.mp4 -c copy -f mpegts - | evenflow relay - udp://127.0.0.1:7000 --rate 8M
   evenflow relay in.ts out.ts --rate 8M
+  evenflow relay input.sdp whep://127.0.0.1:8889/live --rate 4M
+  evenflow relay whip://127.0.0.1:8889/cam rtp://127.0.0.1:7000 --rate 4M --sdp-out cam.sdp
   evenflow relay capture.pcap paced.pcap --rate 4M --flow 5004
   evenflow relay udp://@239.1.1.1:5000 udp://127.0.0.1:7000 udp://[::1]:7002 --rate 20M
   evenflow relay udp://:5000 'udp://239.1.1.2:5000?iface=eth1&ttl=4&dscp=34' --rate 8M

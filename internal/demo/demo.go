@@ -6,9 +6,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
+	"sync"
 	"time"
 
 	"evenflow/internal/probe"
+	"evenflow/internal/status"
 	"evenflow/internal/timer"
 	"evenflow/internal/udp"
 	"evenflow/pacer"
@@ -21,8 +24,9 @@ const (
 	keyFrame   = 5 // times the mean frame
 )
 
-// Run runs the source for the given time, and writes the comparison to out.
-func Run(out io.Writer, length time.Duration) error {
+// Run runs the source for the given time or until ctx ends, and writes the
+// comparison to out. If withPage is set, it serves the status page meanwhile.
+func Run(ctx context.Context, out io.Writer, length time.Duration, withPage bool) error {
 	if length < time.Second || length > time.Hour {
 		return &stream.ConfigError{Key: "duration", Err: fmt.Errorf("%v is out of range: choose from 1s to 1h", length)}
 	}
@@ -56,13 +60,23 @@ func Run(out io.Writer, length time.Duration) error {
 	defer engine.Close()
 	config := stream.Defaults()
 	config.Input, config.Outputs, config.Rate = "rtp://"+input.AddrPort().String(), []string{"rtp://" + paced.AddrPort().String()}, stream.Rate(rate)
-	relay, err := engine.Start(context.Background(), config)
+	relay, err := engine.Start(ctx, config)
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "Sending %v of bursty video through\n\n    evenflow relay %s %s --rate %v\n\n", length, config.Input, config.Outputs[0], rate)
 
-	play(relay, length, func(packet []byte) {
+	if withPage {
+		address := probe.Loopback(port + 6).AddrPort().String()
+		server, err := status.Serve(address, watch(relay, config))
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		fmt.Fprintf(out, "The status page is at http://%s/. Ctrl-C ends the demo.\n\n", address)
+	}
+
+	play(ctx, relay, length, func(packet []byte) {
 		// A failed send shows as a missing packet in the figures.
 		_ = source.Send(timer.Now(), packet, direct.AddrPort())
 		_ = source.Send(timer.Now(), packet, input.AddrPort())
@@ -71,8 +85,32 @@ func Run(out io.Writer, length time.Duration) error {
 	return nil
 }
 
+// watch keeps a view of the relay until it ends.
+func watch(relay *stream.Stream, config stream.Config) func() status.Snapshot {
+	var mu sync.Mutex
+	view := status.View{Name: "demo", Config: config, State: status.Waiting}
+	go func() {
+		w := status.Watch{Journal: status.Journal{Log: slog.New(slog.DiscardHandler)}}
+		for tick := time.Tick(time.Second); ; {
+			select {
+			case <-tick:
+			case <-relay.Done():
+				return
+			}
+			mu.Lock()
+			w.Update(&view, relay.Stats())
+			mu.Unlock()
+		}
+	}()
+	return func() status.Snapshot {
+		mu.Lock()
+		defer mu.Unlock()
+		return status.Snapshot{Alive: true, Streams: []status.View{view}}
+	}
+}
+
 // play runs the source, then drains the relay, polling both sides all the while.
-func play(relay *stream.Stream, length time.Duration, send func([]byte), sides ...*side) {
+func play(ctx context.Context, relay *stream.Stream, length time.Duration, send func([]byte), sides ...*side) {
 	encoder := probe.NewEncoder(rate, keyFrame, packetSize)
 	batch := udp.NewBatch(probe.BatchSize)
 	poll := time.NewTicker(probe.PollInterval)
@@ -87,7 +125,8 @@ func play(relay *stream.Stream, length time.Duration, send func([]byte), sides .
 		for ; played < min(time.Since(start), length); played += probe.FrameInterval {
 			encoder.Frame(send)
 		}
-		if time.Since(start) > length {
+		if time.Since(start) > length || ctx.Err() != nil {
+			length = 0
 			relay.Drain()
 		}
 		for _, s := range sides {

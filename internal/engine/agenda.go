@@ -14,23 +14,34 @@ type Slot struct {
 	Flow      Flow
 	Precision timer.Precision
 
-	due   pacer.Time
-	index int
+	due    pacer.Time
+	index  int
+	member pacer.Member[*Slot]
+	offer  Offer
 }
 
 // Add starts driving a flow.
 func (e *Engine) Add(s *Slot) {
-	s.due = s.Flow.Due()
+	s.due, s.member.Flow = s.Flow.Due(), s
 	heap.Push(&e.agenda, s)
 }
 
 // Remove stops driving a flow. Forget its watches first.
-func (e *Engine) Remove(s *Slot) { heap.Remove(&e.agenda, s.index) }
+func (e *Engine) Remove(s *Slot) {
+	if s.member.Waiting() {
+		e.link.Withdraw(&s.member)
+	}
+	heap.Remove(&e.agenda, s.index)
+}
 
 // Refresh asks a flow again when it is due. The engine does so itself after
 // each of the flow's sends and reads.
 func (e *Engine) Refresh(s *Slot) {
-	if due := s.Flow.Due(); due != s.due {
+	due := pacer.Never // while it waits for the link
+	if !s.member.Waiting() {
+		due = s.Flow.Due()
+	}
+	if due != s.due {
 		s.due = due
 		heap.Fix(&e.agenda, s.index)
 	}

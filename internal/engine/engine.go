@@ -18,12 +18,20 @@ import (
 type Flow interface {
 	// Due returns when the flow next has work, or pacer.Never.
 	Due() pacer.Time
-	// Prepare readies the datagram due at the given time. If early, there are a
-	// few microseconds to spend on making the send itself shorter. It reports
-	// false if the work due was not a send, and is done.
-	Prepare(at pacer.Time, early bool) bool
-	// Send writes the prepared datagram.
-	Send(now pacer.Time)
+	// Prepare readies the datagram due at the given time. It reports false if
+	// the work due was not a send, and is done.
+	Prepare(at pacer.Time) (Offer, bool)
+	// Stage spends a few spare microseconds on making the send itself shorter.
+	Stage()
+	// Send writes the prepared datagram, after the given wait for the link.
+	Send(now pacer.Time, wait pacer.Wait)
+}
+
+// Offer is a prepared datagram's claim on the link.
+type Offer struct {
+	Size     pacer.Size // on the wire; at 0 it does not use the link
+	Rate     pacer.Rate // the flow's own
+	Priority pacer.Priority
 }
 
 // Options are the opt-in settings of the pacing thread.
@@ -38,6 +46,7 @@ type Engine struct {
 	waiter  *timer.Waiter
 	margin  timer.Margin
 	agenda  agenda
+	link    link
 	watches []*Watch // by token
 	ready   []int32  // tokens of sources still to be read in this round
 	unread  int      // sends since the last round of reading began

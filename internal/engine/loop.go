@@ -32,44 +32,74 @@ var nothingDue = Slot{due: pacer.Never}
 
 func (e *Engine) run() {
 	for !e.stopped {
-		next := &nothingDue
+		next, now := &nothingDue, timer.Now()
 		if len(e.agenda) > 0 {
 			next = e.agenda[0]
 		}
-		now := timer.Now()
-		spare := next.due.Sub(now)
+		// Every flow that is due makes its offer before the link chooses.
+		due, linkDue := next.due, e.link.due()
+		linkIsNext := linkDue < due && due > now
+		if linkIsNext {
+			next, due = e.link.Peek().Flow, linkDue
+		}
+		spare := due.Sub(now)
 
 		switch {
 		case e.unread > len(e.agenda)+MaxRead/2:
 			// Sends have left no time to spare, and the sockets are filling.
 			e.readAll(now)
+		case spare <= quietTime && linkIsNext:
+			if spare > stageTime {
+				next.Flow.Stage()
+			}
+			e.sendOnLink(due)
 		case spare <= quietTime:
-			e.send(next, now)
+			e.serve(next, now)
 		case len(e.ready) > 0:
 			e.readNext(now, int(min(spare/readTime-2, MaxRead)))
 		case spare > yieldTime && now.Sub(e.yielded) > yieldAfter:
 			runtime.Gosched()
 			e.yielded = now
 		default:
-			e.wait(next, now)
+			e.wait(now, due, next.Precision)
 		}
 	}
 }
 
-func (e *Engine) send(s *Slot, now pacer.Time) {
-	if s.Flow.Prepare(max(now, s.due), s.due.Sub(now) > stageTime) {
-		s.Flow.Send(timer.SpinUntil(s.due))
+// serve sends a flow's datagram, or offers it to the link.
+func (e *Engine) serve(s *Slot, now pacer.Time) {
+	offer, ok := s.Flow.Prepare(max(now, s.due))
+	switch {
+	case !ok:
+	case e.link.Link != nil && offer.Size > 0:
+		s.offer, s.member.Rate = offer, offer.Rate
+		e.link.Offer(&s.member, s.due, offer.Size, offer.Priority)
+	default:
+		if s.due.Sub(now) > stageTime {
+			s.Flow.Stage()
+		}
+		s.Flow.Send(timer.SpinUntil(s.due), pacer.Wait{})
 	}
 	e.unread++
 	e.Refresh(s)
 }
 
-// wait sleeps until input comes or it is time to spin for next. Once that time
-// has come, it only looks for input.
-func (e *Engine) wait(next *Slot, now pacer.Time) {
-	until := next.due
-	if until != pacer.Never && next.Precision != timer.Eco {
-		until = until.Add(-e.margin.For(next.Precision))
+func (e *Engine) sendOnLink(due pacer.Time) {
+	s := e.link.Peek().Flow
+	offered := s.member.Due()
+	now := timer.SpinUntil(max(due, offered))
+	wait := e.link.Pop(now)
+	wait.Held = max(wait.Held, due.Sub(offered)) // a guest waits for the budget too
+	s.Flow.Send(now, wait)
+	e.link.budget.spend(now, e.link.rate.TimeFor(s.offer.Size))
+	e.Refresh(s)
+}
+
+// wait sleeps until input comes or it is time to spin for what is due. Once that
+// time has come, it only looks for input.
+func (e *Engine) wait(now, until pacer.Time, precision timer.Precision) {
+	if until != pacer.Never && precision != timer.Eco {
+		until = until.Add(-e.margin.For(precision))
 		if until.Sub(now) < shortestSleep {
 			until = now
 		}

@@ -43,6 +43,9 @@ func (h Durations) Add(d time.Duration) {
 // Merge adds all that other holds.
 func (h Durations) Merge(other Durations) { h.counts.Merge(other.counts) }
 
+// Empty reports whether nothing has been counted.
+func (h Durations) Empty() bool { return h.counts.TotalCount() == 0 }
+
 // Reset empties the histogram.
 func (h Durations) Reset() { h.counts.Reset() }
 
@@ -53,7 +56,7 @@ func (h Durations) Percentile(percent float64) time.Duration {
 
 // Percentiles summarises the histogram.
 func (h Durations) Percentiles() Percentiles {
-	if h.counts.TotalCount() == 0 {
+	if h.Empty() {
 		return Percentiles{}
 	}
 	return Percentiles{

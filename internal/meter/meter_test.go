@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	_ "evenflow/internal/testkit/seed"
 	"evenflow/pacer"
 )
 

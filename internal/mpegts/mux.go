@@ -48,14 +48,26 @@ type slack struct {
 }
 
 func newMux(t *timeline, stats *Stats, rate pacer.Bitrate) mux {
-	const slotTicks = packetBits * int64(Second)
 	m := mux{
 		timeline: t, stats: stats,
-		slot: Ticks(slotTicks / int64(rate)), fraction: slotTicks % int64(rate), rate: int64(rate),
 		tightest: ring.New[slack](t.queue.Free()), clocks: make([]*track, 0, maxClocks), pcrDue: needAll,
 	}
-	m.allowFor(1)
+	m.setRate(rate)
 	return m
+}
+
+// setRate plans every dated packet anew for slots of another length.
+func (m *mux) setRate(rate pacer.Bitrate) {
+	const slotTicks = packetBits * int64(Second)
+	m.slot, m.fraction, m.rate, m.carry = Ticks(slotTicks/int64(rate)), slotTicks%int64(rate), int64(rate), 0
+	m.allowFor(max(len(m.clocks), 1))
+	m.tightest.Truncate(0)
+	for i := range m.dated {
+		m.admit(m.queue.At(i))
+	}
+	if len(m.clocks) > 0 {
+		m.pcrDue = m.stalest.output.lastPCR + m.pcrPeriod(len(m.clocks))
+	}
 }
 
 // pcrPeriod is how long after a PCR the next is due. It leaves time for every

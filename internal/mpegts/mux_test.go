@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	_ "evenflow/internal/testkit/seed"
 	"evenflow/internal/tstest"
 	"evenflow/pacer"
 )

@@ -117,7 +117,7 @@ func NewShaper(c Config) *Shaper {
 // Room returns how many bytes a file or pipe may Put now.
 func (s *Shaper) Room() int {
 	const held, least = mostHeld/PacketSize + 1, 16
-	free := s.queue.Free() - held
+	free := s.free() - held
 	if free < least || s.state != idle && s.frontier-s.mux.position > longestReadAhead {
 		return 0
 	}
@@ -148,7 +148,7 @@ func (s *Shaper) take(p *Packet) {
 	case p.PID() == NullPID && s.verbatim == nil:
 		s.stats.Nulls++
 		s.index++
-	case s.queue.Free() == 0:
+	case s.free() <= 0:
 		s.stats.Overflow++
 		s.dropped++
 		s.index++
@@ -285,7 +285,7 @@ func (s *Shaper) Stats() Stats {
 		stats.Delay = 0
 	}
 	if v := s.verbatim; v != nil && v.time > 0 {
-		stats.SourceRate, stats.Irregular = bitrateOf(v.packets, v.time), v.variable
+		stats.SourceRate, stats.Irregular = s.Bitrate(), v.variable
 		stats.Variable = s.tried && v.refuses()
 	}
 	return stats
@@ -298,3 +298,38 @@ func (s *Shaper) rateNeeded() pacer.Bitrate {
 	}
 	return max(content+pacer.Bitrate(max(len(s.mux.clocks), s.mux.costFor))*bitrateOf(1, maxPCRInterval*9/10), MinRate)
 }
+
+// Hold notes that the datagram from Next waited for a link. None of that time is
+// lost, as the output's clock has to keep to its bytes.
+func (s *Shaper) Hold(held time.Duration) {
+	s.clock.line.Hold(pacer.Wait{Held: held, Credit: pacer.Size(ticksIn(held) + 1)})
+}
+
+// Bitrate returns the output's rate, or 0 while the source's is unknown.
+func (s *Shaper) Bitrate() pacer.Bitrate {
+	if v := s.verbatim; v != nil && v.time > 0 {
+		return bitrateOf(v.packets, v.time)
+	}
+	return s.Rate
+}
+
+// Adopt takes the rate, buffer, tolerance and idle policy of a shaper that has
+// not been used, and its memory if that is larger. What is queued stays, and the
+// clocks run on without a break.
+func (s *Shaper) Adopt(fresh *Shaper) {
+	s.Rate, s.Buffer, s.Tolerance, s.Fill = fresh.Rate, fresh.Buffer, fresh.Tolerance, fresh.Fill
+	s.clock.line.SetTolerance(s.Tolerance)
+	if s.stats.Capacity = fresh.stats.Capacity; fresh.queue.Free() > s.queue.Len()+s.queue.Free() {
+		for i := range s.queue.Len() {
+			if *fresh.queue.Push() = *s.queue.At(i); s.doubt.mark == s.queue.At(i) {
+				s.doubt.mark = fresh.queue.Back()
+			}
+		}
+		s.queue, s.mux.tightest = fresh.queue, fresh.mux.tightest
+	}
+	if s.verbatim == nil {
+		s.mux.setRate(s.Rate)
+	}
+}
+
+func (s *Shaper) free() int { return int(s.stats.Capacity) - s.queue.Len() }

@@ -19,6 +19,9 @@ func NewArena(capacity, largest int) Arena {
 	return Arena{bytes: make([]byte, max(capacity+min(capacity, largest), largest))}
 }
 
+// Size returns how many bytes the arena has.
+func (a *Arena) Size() int { return len(a.bytes) }
+
 // Store copies b into the arena, and reports whether there was room.
 func (a *Arena) Store(b []byte) (Span, bool) {
 	switch {

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "evenflow/internal/testkit/seed"
 )
 
 func TestArenaKeepsItsPromiseOfRoomAndEveryByte(t *testing.T) {

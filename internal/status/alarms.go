@@ -5,6 +5,7 @@ package status
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"evenflow/internal/meter"
@@ -17,12 +18,12 @@ const silentAfter = 2 * time.Second
 
 // Alarm is something that is wrong with a stream, and what to do about it.
 type Alarm struct {
-	Kind    string
-	Message string // holds no text from the user or the network
-	Output  string // the output concerned, if any
+	Kind    string `json:"kind"`
+	Message string `json:"message"`          // any text from the user or the network is quoted
+	Output  string `json:"output,omitempty"` // the output concerned, if any
 	// Lasting marks a state, logged when it begins and ends. Other alarms count
 	// a loss, and are logged each second that it goes on.
-	Lasting bool
+	Lasting bool `json:"-"`
 }
 
 // Alarms returns what went wrong between two snapshots.
@@ -70,18 +71,34 @@ func Alarms(before, now *stream.Stats) []Alarm {
 	} else if lost > 0 {
 		raise("stall", "sending fell behind by more than can be made up, and %v was written off: check that the machine is not overloaded or paused", meter.Round(lost))
 	}
+	if dropped(stream.NotRTP) > 0 {
+		raise("not_rtp", "ignoring datagrams that are not RTP, which cannot be filled: find their sender, or leave out fill").Lasting = true
+	}
+	if now.HeldBack {
+		raise("held_back", "the stream is constant, and the link has no room to reserve its rate, so it is held back: raise the link's rate, lower this one, or use packets mode").Lasting = true
+	}
+	if now.Fault != nil {
+		raise("fault", "%v", now.Fault).Lasting = true
+	}
 	if n := now.RTCP.Limited - before.RTCP.Limited; n > 0 {
 		raise("rtcp", "dropped %d RTCP packets over their 5%% share of the rate: find what floods the port", n)
 	}
-	for i, o := range now.Outputs {
+	for _, o := range now.Outputs {
 		var was stream.OutputStats
-		if i < len(before.Outputs) && before.Outputs[i].Address == o.Address {
+		if i := slices.IndexFunc(before.Outputs, func(b stream.OutputStats) bool { return b.Address == o.Address }); i >= 0 && before.Outputs[i].Sent <= o.Sent {
 			was = before.Outputs[i]
 		}
-		if n := o.Full - was.Full; n > 0 {
+		if o.WebRTC.Fault != "" {
+			a := raise("unplayable", "%s", o.WebRTC.Fault)
+			a.Output, a.Lasting = o.Address, true
+		}
+		if n := o.WebRTC.FramesDropped - was.WebRTC.FramesDropped; n > 0 {
+			raise("viewer_overflow", "viewers' buckets were full, and frames were dropped (%d): raise the rate or the buffer, or lower the encoder's rate", n).Output = o.Address
+		}
+		if n := o.Full - was.Full; o.Full > was.Full {
 			raise("congested", "dropped %d datagrams as the way out is congested: lower the rate, or check the link", n).Output = o.Address
 		}
-		if n := o.Failed - was.Failed; n > 0 {
+		if n := o.Failed - was.Failed; o.Failed > was.Failed {
 			raise("send", "could not send %d datagrams: %v", n, o.LastError).Output = o.Address
 		}
 		if o.Unheard {
@@ -97,6 +114,8 @@ func overflowRemedy(s *stream.Stats) string {
 	rate := min((s.RateNeeded + s.RateNeeded/100).RoundUp(), stream.MaxRate)
 	buffer := s.BufferNeeded*11/10/1000 + 1
 	switch {
+	case s.Linked && s.RateNeeded <= s.Rate+s.Rate/100:
+		return "the link is full, and gives this stream less than its rate: raise the link's rate or this stream's priority"
 	case rate <= s.Rate:
 		return "the rate is enough, but a stall, tiny packets or ones larger than the buffer filled it: raise the buffer"
 	case s.BufferNeeded > 0 && rate > 2*s.Rate:

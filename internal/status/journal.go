@@ -22,20 +22,22 @@ type Journal struct {
 	lasting            []Alarm
 }
 
-// Note logs what has changed since the last snapshot.
-func (j *Journal) Note(now stream.Stats) {
+// Note logs what has changed since the last snapshot, and returns the alarms.
+func (j *Journal) Note(now stream.Stats) []Alarm {
 	j.noteInput(&now)
-	j.noteAlarms(Alarms(&j.last, &now))
+	alarms := Alarms(&j.last, &now)
+	j.noteAlarms(alarms)
 	if j.Progress && !now.Virtual && now.Uptime-j.lastProgress.Uptime >= progressInterval {
 		j.Log.Info(Line(&j.lastProgress, &now))
 		j.lastProgress = now
 	}
 	j.last = now
+	return alarms
 }
 
 func (j *Journal) noteInput(now *stream.Stats) {
 	flowing := func(s *stream.Stats) bool { return s.Sender.IsValid() && s.Silence < silentAfter }
-	if now.Mode != j.last.Mode && now.Sender.IsValid() || now.Mode == stream.TS && now.TS.PacketSize != j.last.TS.PacketSize {
+	if (now.Mode != j.last.Mode || !j.last.Sender.IsValid()) && now.Sender.IsValid() || now.Mode == stream.TS && now.TS.PacketSize != j.last.TS.PacketSize {
 		j.noteFormat(now)
 	}
 	if now.TS.HasClockOffset && !j.last.TS.HasClockOffset || now.TS.Locked && !j.last.TS.Locked {
@@ -43,6 +45,8 @@ func (j *Journal) noteInput(now *stream.Stats) {
 	}
 	switch {
 	case now.Draining || now.Virtual:
+	case flowing(now) && !flowing(&j.last) && now.Sender.Port() == 0:
+		j.Log.Info("receiving from a publisher")
 	case flowing(now) && !flowing(&j.last):
 		j.Log.Info("receiving", "from", now.Sender)
 	case !flowing(now) && flowing(&j.last):
@@ -53,7 +57,7 @@ func (j *Journal) noteInput(now *stream.Stats) {
 func (j *Journal) noteFormat(now *stream.Stats) {
 	switch {
 	case now.Mode == stream.Packets:
-		j.Log.Info("relaying datagrams byte for byte")
+		j.Log.Info("found no MPEG-TS: pacing the datagrams as they are")
 	case now.TS.PacketSize == 0:
 	case now.TS.SourceRate > 0 || now.Rate == 0:
 		j.Log.Info("found MPEG-TS: smoothing it at its own rate", "packet_size", now.TS.PacketSize, "in_rtp", now.InRTP)
@@ -76,7 +80,7 @@ func (j *Journal) noteAlarms(alarms []Alarm) {
 			j.Log.Info("cleared", append([]any{"alarm", a.Kind}, a.attributes()...)...)
 		}
 	}
-	j.lasting = slices.DeleteFunc(alarms, func(a Alarm) bool { return !a.Lasting })
+	j.lasting = slices.DeleteFunc(slices.Clone(alarms), func(a Alarm) bool { return !a.Lasting })
 }
 
 func (a Alarm) attributes() []any {

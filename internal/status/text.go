@@ -28,6 +28,9 @@ func Line(before, now *stream.Stats) string {
 	if now.Mode == stream.TS {
 		line = strings.Replace(line, "  fill", fmt.Sprintf("  late %d  fill", now.TS.LateFrames), 1)
 	}
+	if viewers, has := viewersOf(now); has {
+		line = fmt.Sprintf("viewers %d  %s", viewers.Viewers, line)
+	}
 	if now.TS.HasClockOffset {
 		line += fmt.Sprintf("  clock %+.1f ppm", now.TS.ClockOffset)
 	}
@@ -55,6 +58,12 @@ func Summary(s *stream.Stats) string {
 			line("dropped", "%d%s", s.Dropped.Total(), byCause(s.Dropped))
 		}
 		line("queued", "%d", s.Queued.Datagrams)
+	}
+	if s.Filler > 0 {
+		line("filler", "%d of those sent", s.Filler)
+	}
+	if v, has := viewersOf(s); has {
+		line("viewers", "were sent %d packets, %d of them again; frames dropped %d", v.Packets, v.Retransmitted, v.FramesDropped)
 	}
 	if s.Unpacked > 0 {
 		b.transportStream(s)

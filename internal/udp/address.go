@@ -39,6 +39,9 @@ type Address struct {
 	PacketSize int          // pkt_size, or 0
 	BufferSize int          // buffer_size, or 0
 
+	// AwaitsRoute lets an output open while there is no route to it.
+	AwaitsRoute bool
+
 	// Options names all that were given.
 	Options []string
 	// Needless names the options of ffmpeg's that were given and mean nothing here.

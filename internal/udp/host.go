@@ -103,3 +103,39 @@ func (a Address) onOtherInterface(b Address) bool {
 func (a Address) SameDestination(b Address) bool {
 	return a.Host == b.Host && a.sharesPort(b) && a.Interface == b.Interface && a.Local == b.Local
 }
+
+// InterfaceIndex returns the index of the interface that a names, or 0 if it
+// names none. An interface that is missing or down is an error.
+func (a Address) InterfaceIndex() (int, error) {
+	device, err := a.device()
+	switch {
+	case device == nil:
+		return 0, err
+	case device.Flags&net.FlagUp == 0:
+		return device.Index, fmt.Errorf("interface %q is down", device.Name)
+	}
+	return device.Index, nil
+}
+
+// Clashes reports whether two inputs cannot both listen. Any number can listen to groups.
+func (a Address) Clashes(b Address) bool {
+	if !a.sharesPort(b) || a.Host.IsMulticast() && b.Host.IsMulticast() {
+		return false
+	}
+	covers := func(x, y Address) bool {
+		return x.listensOnAll() && (!x.bound().Is4() || !y.bound().Is6() || y.listensOnAll())
+	}
+	return a.bound() == b.bound() || covers(a, b) || covers(b, a)
+}
+
+// OnWire returns the size of a payload with its UDP and IP headers, in fragments for Ethernet if need be.
+func (a Address) OnWire(payload int) int {
+	const udpHeader, mtu = 8, 1500
+	header, size := 20, payload+udpHeader
+	if a.Host.Is6() {
+		if header = 40; size+header > mtu {
+			header += 8
+		}
+	}
+	return size + header*((size-1)/((mtu-header)&^7)+1)
+}

@@ -90,7 +90,7 @@ func join(conn *net.UDPConn, a Address, device *net.Interface) error {
 // It is not connected, so it outlives a change of route or local address.
 func Dial(a Address, port uint16) (*Socket, error) {
 	device, err := a.device()
-	if err == nil && device == nil {
+	if err == nil && device == nil && !a.AwaitsRoute {
 		err = checkRoute(a)
 	}
 	if err != nil {

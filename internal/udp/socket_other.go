@@ -115,3 +115,6 @@ type Batch struct{ datagrams []Datagram }
 
 // NewBatch returns room for n datagrams.
 func NewBatch(n int) *Batch { return &Batch{make([]Datagram, n)} }
+
+// Impatient returns conn as it is: here a write may wait for room.
+func Impatient(conn *net.UDPConn) net.PacketConn { return conn }

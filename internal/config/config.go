@@ -1,0 +1,203 @@
+// Package config reads the daemon's TOML file, and finds all that is wrong with it in one go.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/BurntSushi/toml"
+
+	"evenflow/internal/textfile"
+	"evenflow/pacer"
+	"evenflow/stream"
+)
+
+// Limits of a file.
+const (
+	MaxStreams  = 5000
+	longestName = 64
+)
+
+// File is a valid config.
+type File struct {
+	Status  Status
+	Link    Link
+	Log     Log
+	Engine  stream.EngineOptions
+	Streams []Stream
+	// Notes are risks and remarks that do not keep it from running.
+	Notes []string
+}
+
+// Status is the [status] table.
+type Status struct {
+	// Listen is a host and port, or empty for no HTTP.
+	Listen string `toml:"listen"`
+}
+
+// Link is the [link] table.
+type Link struct {
+	Rate pacer.Bitrate `toml:"rate"` // 0 for none
+}
+
+// Log is the [log] table.
+type Log struct {
+	Format string     `toml:"format"`
+	Level  slog.Level `toml:"level"`
+}
+
+// Stream is a [[stream]] table.
+type Stream struct {
+	Name string `toml:"name"`
+	stream.Config
+}
+
+// Load reads and checks a file. Paths in it are relative to its folder. The
+// error has a line for each fault, with its place.
+func Load(path string) (*File, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return parse(path, text)
+}
+
+func parse(path, text string) (*File, error) {
+	var tables map[string]any
+	if _, err := toml.Decode(text, &tables); err != nil {
+		return nil, explainSyntax(path, text, err)
+	}
+	f := &File{Log: Log{Format: "text"}}
+	r := &reader{path: path, lines: locate(text), unread: map[placedKey]bool{}}
+	r.readTables(tables, f)
+	r.checkSettings(f)
+	r.checkStreams(f)
+	return f, r.err()
+}
+
+func (r *reader) checkSettings(f *File) {
+	if f.Status.Listen != "" {
+		host, port, err := net.SplitHostPort(strings.TrimSpace(f.Status.Listen))
+		if err != nil {
+			host, port = "", strings.TrimSpace(f.Status.Listen)
+		}
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+			r.faultf(place{"status", 0}, "listen", "%q is not a host and port: write such as \"127.0.0.1:8480\"", f.Status.Listen)
+		}
+		if host == "" {
+			host = "127.0.0.1"
+		}
+		f.Status.Listen = net.JoinHostPort(host, port)
+	}
+	if err := stream.CheckLink(f.Link.Rate); err != nil {
+		r.faultf(place{"link", 0}, "rate", "%w", err)
+	}
+	if f.Log.Format = strings.ToLower(f.Log.Format); f.Log.Format != "text" && f.Log.Format != "json" {
+		r.faultf(place{"log", 0}, "format", "%q is not known: choose text or json", f.Log.Format)
+	}
+}
+
+func (r *reader) checkStreams(f *File) {
+	if len(f.Streams) > MaxStreams || len(f.Streams) == 0 && len(r.faults) == 0 {
+		r.faultf(place{}, "", "there are %d [[stream]] tables: give from 1 to %d", len(f.Streams), MaxStreams)
+		return
+	}
+	var valid []int
+	var configs []stream.Config
+	seen := map[string]place{}
+	for i := range f.Streams {
+		s, at := &f.Streams[i], place{"stream", i}
+		switch first, repeated := seen[s.Name]; {
+		case repeated && s.Name != "":
+			r.faultf(at, "name", "%q is also the name at line %d: give each stream its own", s.Name, r.lines.find(first, "name"))
+		case len(s.Name) > longestName || strings.ContainsFunc(s.Name, unicode.IsControl):
+			r.faultf(at, "name", "it must be one line of at most %d bytes", longestName)
+		default:
+			seen[s.Name] = at
+		}
+		s.AwaitRoutes = true
+		s.resolvePaths(filepath.Dir(r.path))
+		notes, err := s.Check()
+		if r.configFaults(at, err); err == nil {
+			valid = append(valid, i)
+		}
+		f.note(s, notes...)
+		if _, port, _ := net.SplitHostPort(f.Status.Listen); port != "" && s.ServesOn(port) {
+			r.faultf(place{"status", 0}, "listen", "stream %q has WebRTC on port %s: choose another", s.Name, port)
+		}
+		configs = append(configs, s.Config)
+	}
+	for i, err := range stream.Conflicts(r.names, configs) {
+		r.configFaults(place{"stream", i}, err)
+	}
+	r.checkLink(f, valid)
+}
+
+func (f *File) note(s *Stream, notes ...string) {
+	for _, note := range notes {
+		f.Notes = append(f.Notes, fmt.Sprintf("stream %q: %s", s.Name, note))
+	}
+}
+
+func (s *Stream) resolvePaths(folder string) {
+	resolve := func(path *string) {
+		if *path != "" && !filepath.IsAbs(*path) && folder != "." {
+			*path = filepath.Join(folder, *path)
+		}
+	}
+	for _, path := range []*string{&s.SDPOut, &s.PublishTokenFile, &s.ViewTokenFile, &s.TLSCert, &s.TLSKey} {
+		resolve(path)
+	}
+	if stream.IsPath(s.Input) {
+		resolve(&s.Input)
+	}
+	for i := range s.Outputs {
+		if stream.IsPath(s.Outputs[i]) {
+			resolve(&s.Outputs[i])
+		}
+	}
+}
+
+// checkLink refuses a link that is too small for the constant streams, and points out where it may turn out so.
+func (r *reader) checkLink(f *File, valid []int) {
+	if f.Link.Rate == 0 {
+		return
+	}
+	var certain, possible pacer.Bitrate
+	var doubtful []*Stream
+	for _, i := range valid {
+		switch rate, sure := f.Streams[i].Reserves(); {
+		case sure:
+			certain += rate
+		case rate > 0:
+			possible, doubtful = possible+rate, append(doubtful, &f.Streams[i])
+		}
+	}
+	enough := func(reserved pacer.Bitrate) pacer.Bitrate { return (reserved*100/99 + 1).RoundUp() }
+	if room := stream.Reservable(f.Link.Rate); certain > room {
+		r.faultf(place{"link", 0}, "rate", "%v is too small for the constant streams, which reserve %s with their headers: raise it to %v, or lower their rates",
+			f.Link.Rate, certain.Approx(), enough(certain))
+	} else if certain+possible > room {
+		for _, s := range doubtful {
+			f.note(s, fmt.Sprintf("if its input turns out to be a transport stream it reserves its rate, and may be held back, "+
+				"as all that could would need a link of %v: set its mode to packets or ts", enough(certain+possible)))
+		}
+	}
+}
+
+// configFaults records the faults that package stream found.
+func (r *reader) configFaults(at place, err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // walks the tree itself
+		for _, each := range joined.Unwrap() {
+			r.configFaults(at, each)
+		}
+	} else if fault, ok := errors.AsType[*stream.ConfigError](err); ok {
+		r.faultf(at, fault.Key, "%w", fault.Err)
+	}
+}

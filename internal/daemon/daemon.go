@@ -1,0 +1,186 @@
+// Package daemon keeps the streams of a config file running, through failures and reloads.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"evenflow/internal/config"
+	"evenflow/internal/status"
+	"evenflow/stream"
+)
+
+const (
+	// A pacing thread that has not answered for stuckAfter is stuck.
+	stuckAfter = 3 * time.Second
+	// applyPatience is how long Apply waits for streams to start. A long file takes longer to vet.
+	applyPatience = 3 * time.Second
+	// With up to fewStreams, a reader of the status gets counts fresher than the last second's.
+	fewStreams = 20
+)
+
+// Daemon runs streams.
+type Daemon struct {
+	engine  *stream.Engine
+	log     *slog.Logger
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	pinged  atomic.Int64
+	began   time.Time
+	server  *http.Server
+
+	mu           sync.Mutex
+	file         *config.File
+	runners      []*runner
+	reloadFailed bool
+}
+
+// Start starts every stream of a config. One that cannot start is tried again, and stops no other.
+func Start(file *config.File, log *slog.Logger) (*Daemon, error) {
+	engine, err := stream.NewEngine(file.Engine)
+	if err != nil {
+		return nil, err
+	}
+	d := &Daemon{engine: engine, log: log, began: time.Now(), file: &config.File{Engine: file.Engine}}
+	d.ctx, d.cancel = context.WithCancel(context.Background())
+	go d.ping()
+	if err := d.apply(file); err != nil {
+		d.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Daemon) ping() {
+	for tick := time.Tick(time.Second); d.ctx.Err() == nil; {
+		d.engine.Ping()
+		d.pinged.Store(int64(time.Since(d.began)))
+		select {
+		case <-tick:
+		case <-d.ctx.Done():
+		}
+	}
+}
+
+// Alive reports whether every pacing thread has answered lately.
+func (d *Daemon) Alive() bool { return time.Since(d.began)-time.Duration(d.pinged.Load()) < stuckAfter }
+
+// Reload reads the config again. On any error the old one stays in use. It
+// returns the one in use. Do not call it twice at once.
+func (d *Daemon) Reload(path string) (*config.File, error) {
+	file, err := config.Load(path)
+	if err == nil {
+		err = d.apply(file)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.reloadFailed = err != nil
+	return d.file, err
+}
+
+func (d *Daemon) apply(file *config.File) (err error) {
+	if !reflect.DeepEqual(file.Engine, d.file.Engine) {
+		return errors.New("[engine] cannot change while running: restart evenflow")
+	}
+	server := d.server
+	if listen := file.Status.Listen; listen != d.file.Status.Listen {
+		if server = nil; listen != "" {
+			if server, err = status.Serve(listen, d.Snapshot); err != nil {
+				return fmt.Errorf("[status]: %w", err)
+			}
+		}
+	}
+	if err := d.engine.SetLink(file.Link.Rate); err != nil {
+		if server != d.server {
+			closeServer(server)
+		}
+		return fmt.Errorf("[link]: %w", err)
+	}
+	if server != d.server {
+		closeServer(d.server)
+		d.server = server
+	}
+	d.applyStreams(file)
+	return nil
+}
+
+func closeServer(server *http.Server) {
+	if server != nil {
+		_ = server.Close()
+	}
+}
+
+func (d *Daemon) applyStreams(file *config.File) {
+	old := map[string]*runner{}
+	for _, r := range d.runners {
+		old[r.name] = r
+	}
+	var runners []*runner
+	var applied []<-chan struct{}
+	for _, s := range file.Streams {
+		r := old[s.Name]
+		if delete(old, s.Name); r == nil {
+			r = newRunner(d, s.Name)
+			d.running.Go(r.run)
+		}
+		runners, applied = append(runners, r), append(applied, r.configure(s.Config))
+	}
+	for _, r := range old {
+		r.retire()
+	}
+	d.mu.Lock()
+	d.file, d.runners = file, runners
+	d.mu.Unlock()
+
+	patience, cancel := context.WithTimeout(d.ctx, applyPatience)
+	defer cancel()
+	for _, done := range applied {
+		select {
+		case <-done:
+		case <-patience.Done():
+		}
+	}
+}
+
+// Snapshot returns the state of everything.
+func (d *Daemon) Snapshot() status.Snapshot {
+	d.mu.Lock()
+	s := status.Snapshot{Alive: d.Alive(), Link: d.file.Link.Rate, ReloadFailed: d.reloadFailed}
+	runners := slices.Clone(d.runners)
+	d.mu.Unlock()
+	s.Streams = make([]status.View, len(runners))
+	for i, r := range runners {
+		s.Streams[i] = r.snapshot(len(runners) <= fewStreams && s.Alive)
+	}
+	return s
+}
+
+// Drain tells every stream to send what it has queued and end. The channel is closed when all have.
+func (d *Daemon) Drain() <-chan struct{} {
+	for _, r := range d.runners {
+		r.retire()
+	}
+	drained := make(chan struct{})
+	go func() {
+		d.running.Wait()
+		close(drained)
+	}()
+	return drained
+}
+
+// Close stops everything at once.
+func (d *Daemon) Close() {
+	d.cancel()
+	closeServer(d.server)
+	d.engine.Close()
+	d.running.Wait()
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"sync/atomic"
+	"time"
+
+	"evenflow/pacer"
+)
+
+// linkTolerance is the lateness that the link makes good. It is under the time
+// of one large packet up to some 200 Mb/s.
+const linkTolerance = 50 * time.Microsecond
+
+// Budget is a link that several engines send on. Its owner never waits for the
+// others, and they use what the owner leaves.
+type Budget struct{ freeAt atomic.Int64 }
+
+func (b *Budget) spend(now pacer.Time, d time.Duration) {
+	for {
+		old := b.freeAt.Load()
+		if b.freeAt.CompareAndSwap(old, int64(max(pacer.Time(old), now.Add(-linkTolerance)).Add(d))) {
+			return
+		}
+	}
+}
+
+// link is an engine's side of a shared link.
+type link struct {
+	*pacer.Link[*Slot]
+	rate   pacer.Rate
+	budget *Budget
+	guest  bool
+}
+
+// SetLink puts every flow under a ceiling or, at 0, lifts it. A guest sends only
+// when the budget is free. It is for the pacing thread.
+func (e *Engine) SetLink(rate pacer.Bitrate, budget *Budget, guest bool) {
+	if rate == 0 {
+		// Those that wait have their datagrams prepared, so they go now.
+		for e.link.Link != nil && e.link.Peek() != nil {
+			e.sendOnLink(0)
+		}
+		e.link = link{}
+		return
+	}
+	if e.link.Link == nil {
+		e.link.Link = pacer.NewLink[*Slot](pacer.Config{Rate: rate.Rate(), Tolerance: linkTolerance})
+	}
+	e.link.rate, e.link.budget, e.link.guest = rate.Rate(), budget, guest
+	e.link.SetRate(e.link.rate)
+}
+
+// Charge counts bytes that were sent without waiting for the link. It is for the pacing thread.
+func (e *Engine) Charge(now pacer.Time, size pacer.Size) {
+	if l := &e.link; l.Link != nil {
+		l.Charge(now, size)
+		l.budget.spend(now, l.rate.TimeFor(size))
+	}
+}
+
+// due returns when the link next sends, or pacer.Never.
+func (l *link) due() pacer.Time {
+	switch {
+	case l.Link == nil:
+		return pacer.Never
+	case l.guest:
+		return max(l.Due(), pacer.Time(l.budget.freeAt.Load()))
+	}
+	return l.Due()
+}

@@ -1,0 +1,99 @@
+package status
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"evenflow/pacer"
+	"evenflow/stream"
+)
+
+// alarmLife is how long a loss stays on show after it has stopped.
+const alarmLife = 5 * time.Second
+
+// State is how a stream is doing, in a word.
+type State string
+
+// The states.
+const (
+	Down     State = "down"     // it could not start, and will be tried again
+	Waiting  State = "waiting"  // no input, and no output
+	Filling  State = "filling"  // sending, but only filler
+	Degraded State = "degraded" // it has input, and is losing or harming some
+	Good     State = "good"     // sending good content
+	Ended    State = "ended"    // its file has been played
+)
+
+// States lists them all.
+var States = []State{Down, Waiting, Filling, Degraded, Good, Ended}
+
+// View is one stream as it is shown.
+type View struct {
+	Name    string
+	Config  stream.Config
+	State   State
+	Stats   stream.Stats
+	In, Out pacer.Bitrate // over the last second
+	Alarms  []Alarm
+}
+
+// Sending reports whether anything is leaving, good or not.
+func (v *View) Sending() bool { return v.Out > 0 && v.State != Down && v.State != Ended }
+
+// Watch keeps the view of a running stream up to date, and logs what happens to it.
+type Watch struct {
+	Journal
+	raised map[[2]string]raised // by kind and output
+}
+
+type raised struct {
+	Alarm
+	until time.Duration
+}
+
+// Update takes a snapshot. Give it one each second.
+func (w *Watch) Update(v *View, now stream.Stats) {
+	before := w.last
+	if w.raised == nil {
+		w.raised = map[[2]string]raised{}
+	}
+	for _, a := range w.Note(now) {
+		life := alarmLife
+		if a.Lasting {
+			life = 0
+		}
+		w.raised[[2]string{a.Kind, a.Output}] = raised{a, now.Uptime + life}
+	}
+	v.Alarms = nil
+	for key, r := range w.raised {
+		if now.Uptime > r.until {
+			delete(w.raised, key)
+		} else {
+			v.Alarms = append(v.Alarms, r.Alarm)
+		}
+	}
+	slices.SortFunc(v.Alarms, func(a, b Alarm) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Output, b.Output)) })
+
+	d := now.Uptime - before.Uptime
+	v.Stats, v.In, v.Out = now, rateBetween(before.Received, now.Received, d), rateBetween(before.Sent, now.Sent, d)
+	content := now.Sent.Datagrams - now.Filler - (before.Sent.Datagrams - before.Filler)
+	if now.Mode == stream.TS {
+		content = now.TS.Sent - before.TS.Sent
+	}
+	switch {
+	case slices.ContainsFunc(v.Alarms, Alarm.harms):
+		v.State = Degraded
+	case content > 0:
+		v.State = Good
+	case v.Out > 0:
+		v.State = Filling
+	default:
+		v.State = Waiting
+	}
+}
+
+// harms reports whether an alarm means that content is being lost or spoilt here or upstream.
+func (a Alarm) harms() bool {
+	return !slices.Contains([]string{"unheard", "filtered", "second_sender", "rtcp", "viewer_overflow"}, a.Kind)
+}

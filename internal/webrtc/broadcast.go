@@ -1,0 +1,265 @@
+package webrtc
+
+import (
+	"bytes"
+	_ "embed"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pion/interceptor"
+	pion "github.com/pion/webrtc/v4"
+
+	"evenflow/internal/engine"
+	"evenflow/internal/media"
+	"evenflow/internal/timer"
+	"evenflow/pacer"
+)
+
+//go:embed page.html
+var page []byte
+
+const (
+	// A track that has had no frame for liveFor is not published.
+	liveFor = 3 * time.Second
+	// Timestamps that disagree with the time that passed by more than longestSkew have jumped.
+	longestSkew = 3 * time.Second
+)
+
+// Pacing describes each viewer's bucket.
+type Pacing struct {
+	Rate       pacer.Bitrate
+	Buffer     pacer.Size
+	Precision  timer.Precision
+	Priority   pacer.Priority
+	Fill       bool
+	MaxViewers int
+}
+
+// ViewerStats counts over all of a broadcast's viewers.
+type ViewerStats struct {
+	Viewers int64
+	// Packets and Bytes are all that was sent, retransmissions and padding included.
+	Packets, Bytes, Retransmitted uint64
+	// FramesDropped did not fit a viewer's bucket, or followed one that did not.
+	FramesDropped uint64
+	// FramesDamaged lost a packet on the way here, or followed one that did.
+	FramesDamaged uint64
+	// Fault says why a browser cannot play all of the content, and what to do.
+	Fault string
+}
+
+// frame is a picture, or a packet of audio. All viewers share it, so it never changes.
+type frame struct {
+	payloads  [][]byte
+	timestamp uint32
+	captured  time.Time // on a clock that audio and video share
+	key       bool
+}
+
+// The two kinds of track, as indexes.
+const (
+	video = iota
+	audio
+	kinds
+)
+
+func indexOf(c media.Codec) int {
+	if c == media.Opus {
+		return audio
+	}
+	return video
+}
+
+// Broadcast is one WHEP path. Feed it from one goroutine, by Describe and RTP or by TS.
+type Broadcast struct {
+	resource
+	thread   *engine.Engine
+	unmount  func()
+	keyFrame func() // asks the source for one
+
+	rtp rtpSource
+	ts  *tsSource
+
+	state  sync.Mutex
+	pacing Pacing
+	tracks [kinds]liveTrack
+	faults [kinds]string
+
+	viewers []*viewer // owned by the thread
+
+	watching                                        atomic.Int64
+	packets, bytes, retransmitted, dropped, damaged atomic.Uint64
+	fault                                           atomic.Pointer[string]
+}
+
+// liveTrack keeps a track's timestamps in step with time, whatever its source does.
+type liveTrack struct {
+	codec     media.Codec
+	heard     time.Time
+	timestamp uint32
+	shift     uint32
+}
+
+// Broadcast opens a path for viewers. keyFrame is called when one of them needs a key frame.
+func (h *Hub) Broadcast(a Address, settings ServerSettings, token string, pacing Pacing, keyFrame func()) (b *Broadcast, err error) {
+	b = &Broadcast{pacing: pacing, keyFrame: keyFrame}
+	b.page, b.token, b.limit, b.sessions, b.negotiate = bytes.Replace(page, []byte("ROLE"), []byte("watch"), 1), token, pacing.MaxViewers, map[string]*session{}, b.admitViewer
+	b.rtp.to = b
+	if b.thread, err = h.viewersThread(); err == nil {
+		b.unmount, err = h.mount(a, settings, &b.resource)
+	}
+	return b, err
+}
+
+// SetPacing changes the bucket of every viewer, and keeps what is queued.
+func (b *Broadcast) SetPacing(p Pacing) {
+	b.state.Lock()
+	defer b.state.Unlock()
+	b.pacing = p
+	b.thread.Do(func() {
+		for _, v := range b.viewers {
+			v.setPacing(p)
+		}
+	})
+}
+
+// Stats never blocks.
+func (b *Broadcast) Stats() ViewerStats {
+	stats := ViewerStats{
+		Viewers: b.watching.Load(), Packets: b.packets.Load(), Bytes: b.bytes.Load(),
+		Retransmitted: b.retransmitted.Load(), FramesDropped: b.dropped.Load(), FramesDamaged: b.damaged.Load(),
+	}
+	if fault := b.fault.Load(); fault != nil {
+		stats.Fault = *fault
+	}
+	return stats
+}
+
+// Close ends every session. If drain is set, it first gives viewers a moment to get what is queued.
+func (b *Broadcast) Close(drain bool) {
+	if b.ts != nil {
+		b.ts.close()
+	}
+	b.state.Lock()
+	limit := time.Now().Add(b.pacing.Rate.Rate().TimeFor(b.pacing.Buffer))
+	b.state.Unlock()
+	for drain && time.Now().Before(limit) {
+		time.Sleep(20 * time.Millisecond)
+		b.thread.Do(func() { drain = slices.ContainsFunc(b.viewers, func(v *viewer) bool { return v.bucket.Len() > 0 }) })
+	}
+	b.unmount()
+}
+
+// setFault says what is wrong with the video or the audio, or that nothing is.
+func (b *Broadcast) setFault(kind int, text string) {
+	b.state.Lock()
+	defer b.state.Unlock()
+	b.faults[kind] = text
+	all := b.faults[video] + b.faults[audio]
+	if b.faults[video] != "" && b.faults[audio] != "" {
+		all = b.faults[video] + "; and " + b.faults[audio]
+	}
+	b.fault.Store(&all)
+}
+
+// expect names the codecs that are about to be published. Viewers that agreed to others have to connect again.
+func (b *Broadcast) expect(codecs [kinds]media.Codec) {
+	b.state.Lock()
+	changed := false
+	for kind, c := range codecs {
+		changed = changed || c != b.tracks[kind].codec
+		b.tracks[kind].codec = c
+	}
+	b.state.Unlock()
+	if changed {
+		b.closeSessions(false)
+	}
+}
+
+// publish gives a frame to every viewer. restarts is set if its source is not that of the last.
+func (b *Broadcast) publish(kind int, f *frame, restarts bool) {
+	now := time.Now()
+	b.state.Lock()
+	t := &b.tracks[kind]
+	rate, passed := float64(media.FormatOf(t.codec).ClockRate), now.Sub(t.heard).Seconds()
+	if skew := float64(int32(f.timestamp+t.shift-t.timestamp))/rate - passed; !t.heard.IsZero() && (restarts || max(skew, -skew) > longestSkew.Seconds()) {
+		t.shift = t.timestamp + uint32(int64(passed*rate)) + 1 - f.timestamp
+	}
+	f.timestamp += t.shift
+	t.heard, t.timestamp = now, f.timestamp
+	b.state.Unlock()
+
+	if b.watching.Load() == 0 {
+		return
+	}
+	wantsKey := false
+	b.thread.Do(func() {
+		now := timer.Now()
+		for _, v := range b.viewers {
+			v.push(now, kind, f)
+			wantsKey = wantsKey || kind == video && v.needsKey
+			b.thread.Refresh(&v.slot)
+		}
+	})
+	if wantsKey {
+		b.keyFrame()
+	}
+}
+
+// published returns the codecs that a viewer can have now.
+func (b *Broadcast) published() (codecs []media.Codec, err error) {
+	b.state.Lock()
+	defer b.state.Unlock()
+	live := false
+	for _, t := range b.tracks {
+		if t.codec != "" {
+			codecs, live = append(codecs, t.codec), live || time.Since(t.heard) < liveFor
+		}
+	}
+	switch fault := b.Stats().Fault; {
+	case fault != "" && (!live || b.faults[video] != ""):
+		return nil, refuse(http.StatusConflict, "%s", fault)
+	case !live:
+		return nil, refuse(http.StatusConflict, "nothing is being published yet")
+	}
+	return codecs, nil
+}
+
+func (b *Broadcast) admitViewer(s *session, offer string) (string, error) {
+	codecs, err := b.published()
+	if err != nil {
+		return "", err
+	}
+	engine, err := register(codecs...)
+	if err != nil {
+		return "", err
+	}
+	pc, err := s.connect(engine, &interceptor.Registry{})
+	if err == nil {
+		err = takeOffer(pc, offer)
+	}
+	if err != nil {
+		return "", err
+	}
+	v := &viewer{broadcast: b, needsKey: true}
+	for _, c := range codecs {
+		if slices.ContainsFunc(pc.GetTransceivers(), func(t *pion.RTPTransceiver) bool { return t.Kind() == kindOf(c) }) {
+			t := &viewerTrack{codec: c}
+			if t.sender, err = pc.AddTrack(t); err != nil {
+				return "", refuse(http.StatusNotAcceptable, "the offer cannot take %s: %w", c, err)
+			}
+			v.tracks[indexOf(c)] = t
+		}
+	}
+	if v.tracks == [kinds]*viewerTrack{} {
+		return "", refuse(http.StatusNotAcceptable, "the offer asks for none of this stream's tracks, which are %v", codecs)
+	}
+	text, err := answer(pc)
+	if err == nil {
+		s.left.Go(func() { v.attend(s, pc) })
+	}
+	return text, err
+}

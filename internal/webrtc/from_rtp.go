@@ -1,0 +1,187 @@
+package webrtc
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/pion/rtcp"
+
+	"evenflow/internal/media"
+	"evenflow/internal/timer"
+	"evenflow/pacer"
+	"evenflow/rtp"
+)
+
+const (
+	reorderWait  = 60 * time.Millisecond
+	reorderSpace = 2 << 20
+	// largestFrame bounds the memory of a frame that never ends.
+	largestFrame = 8 << 20
+	// Another SSRC takes a track over once the first has been silent for handover.
+	handover = 250 * time.Millisecond
+
+	needsCodec = "the RTP's codec is not known: give an SDP file as the input, or name the codec with --codec"
+)
+
+// rtpSource gathers RTP into frames.
+type rtpSource struct {
+	to      *Broadcast
+	tracks  [media.Tracks]*assembler
+	unknown int // packets that came with no description
+	// skew turns the times in the source's sender reports into ours.
+	skew    time.Duration
+	hasSkew bool
+}
+
+// Describe says what each track of the RTP to come carries.
+func (b *Broadcast) Describe(formats []media.Format) {
+	var codecs [kinds]media.Codec
+	var faults [kinds]string
+	b.rtp = rtpSource{to: b}
+	for i, f := range formats {
+		kind := map[bool]int{true: video, false: audio}[f.Video]
+		if _, playable := media.CodecNamed(string(f.Codec)); playable {
+			codecs[kind], b.rtp.tracks[i] = f.Codec, newAssembler(&b.rtp, f)
+		} else if f.Codec != "" {
+			faults[kind] = unplayable(kind, string(f.Codec))
+		}
+	}
+	b.setFault(video, faults[video])
+	b.setFault(audio, faults[audio])
+	b.expect(codecs)
+}
+
+// RTP takes a datagram of RTP or RTCP, and keeps nothing of it.
+func (b *Broadcast) RTP(track media.Track, datagram []byte) {
+	const enoughToTell = 20
+	now, s := timer.Now(), &b.rtp
+	p, isRTP := rtp.Parse(datagram)
+	switch a := s.tracks[track]; {
+	case a != nil && isRTP:
+		a.put(now, p, datagram)
+	case a != nil && rtp.IsRTCP(datagram):
+		a.noteReports(datagram)
+	case isRTP && p.PayloadType != rtp.PayloadTypeTS && b.ts == nil && b.fault.Load() == nil:
+		if s.unknown++; s.unknown == enoughToTell {
+			b.setFault(video, needsCodec)
+		}
+	}
+	for _, a := range s.tracks {
+		if a != nil {
+			a.reorder.Expire(now)
+		}
+	}
+}
+
+// assembler gathers one track.
+type assembler struct {
+	source  *rtpSource
+	format  media.Format
+	kind    int
+	reorder *rtp.Reorder
+	repack  repacker
+
+	ssrc     uint32
+	heard    pacer.Time
+	restarts bool
+	lost     uint64
+
+	payloads  [][]byte
+	size      int
+	timestamp uint32
+	previous  uint32 // of the last frame
+	damaged   bool   // this frame has lost a packet
+	needsKey  bool
+
+	// A timestamp and the time that it stands for, by a sender report or else by first arrival.
+	anchor     uint32
+	anchoredAt time.Time
+}
+
+func newAssembler(s *rtpSource, f media.Format) *assembler {
+	a := &assembler{source: s, format: f, kind: indexOf(f.Codec), repack: newRepacker(f)}
+	a.reorder = rtp.NewReorder(reorderWait, reorderSpace, func(datagram []byte, _ pacer.Time) {
+		p, _ := rtp.Parse(datagram)
+		a.take(p)
+	})
+	return a
+}
+
+func (a *assembler) put(now pacer.Time, p rtp.Packet, datagram []byte) {
+	if p.SSRC != a.ssrc || a.heard == 0 {
+		if a.heard != 0 && now.Sub(a.heard) < handover {
+			return
+		}
+		a.reorder.Reset()
+		if a.heard != 0 {
+			a.anchoredAt, a.source.hasSkew = time.Time{}, false
+		}
+		a.ssrc, a.restarts, a.payloads, a.size = p.SSRC, true, nil, 0
+	}
+	a.heard, p.Payload = now, datagram
+	a.reorder.Put(now, p)
+}
+
+func (a *assembler) noteReports(compound []byte) {
+	packets, _ := rtcp.Unmarshal(compound)
+	for _, p := range packets {
+		if report, ok := p.(*rtcp.SenderReport); ok && (report.SSRC == a.ssrc || a.heard == 0) {
+			s, at := a.source, fromNTP(report.NTPTime)
+			if !s.hasSkew {
+				s.skew, s.hasSkew = time.Since(at), true
+			}
+			a.anchor, a.anchoredAt = report.RTPTime, at.Add(s.skew)
+		}
+	}
+}
+
+// take takes a packet in its turn.
+func (a *assembler) take(p rtp.Packet) {
+	lost := a.reorder.Lost != a.lost
+	a.lost, a.damaged = a.reorder.Lost, a.damaged || lost && a.kind == video
+	if len(p.Payload) == 0 {
+		return // padding
+	}
+	if len(a.payloads) > 0 && p.Timestamp != a.timestamp {
+		a.finish()
+		a.damaged = lost // there is no telling which of the two frames lost it
+	}
+	if a.size += len(p.Payload); a.size > largestFrame {
+		a.payloads, a.damaged = a.payloads[:0], true
+	}
+	a.payloads, a.timestamp = append(a.payloads, bytes.Clone(p.Payload)), p.Timestamp
+	if p.Marker || a.kind == audio {
+		a.finish()
+	}
+}
+
+func (a *assembler) finish() {
+	b := a.source.to
+	payloads, key, err := a.repack(a.payloads)
+	damaged := a.damaged || err != nil
+	a.payloads, a.size, a.damaged = nil, 0, false
+	if a.kind == video {
+		if step := int32(a.timestamp - a.previous); a.restarts {
+			b.setFault(video, "")
+			a.needsKey = true
+		} else if step < 0 && step > -int32(a.format.ClockRate)/2 && a.format.Codec == media.H264 {
+			b.setFault(video, hasBFrames)
+		}
+		a.previous, a.needsKey = a.timestamp, damaged || a.needsKey && !key
+	}
+	if a.needsKey || len(payloads) == 0 {
+		if a.needsKey {
+			b.damaged.Add(1)
+			b.keyFrame()
+		}
+		return
+	}
+	since := time.Duration(int32(a.timestamp-a.anchor)) * time.Second / time.Duration(media.FormatOf(a.format.Codec).ClockRate)
+	captured := a.anchoredAt.Add(since)
+	if time.Since(captured).Abs() > longestSkew {
+		captured = time.Now()
+	}
+	a.anchor, a.anchoredAt = a.timestamp, captured
+	b.publish(a.kind, &frame{payloads, a.timestamp, captured, key}, a.restarts)
+	a.restarts = false
+}

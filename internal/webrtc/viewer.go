@@ -1,0 +1,199 @@
+package webrtc
+
+import (
+	"encoding/binary"
+	"time"
+
+	pionrtp "github.com/pion/rtp"
+
+	"evenflow/internal/engine"
+	"evenflow/pacer"
+	"evenflow/rtp"
+)
+
+const (
+	// overhead is what a packet has beyond its payload: RTP's header, and SRTP's larger tag.
+	overhead = rtp.HeaderSize + 16
+	// ipAndUDP is what the link counts on top, at IPv6's size.
+	ipAndUDP = 48
+
+	// remembered is how many video packets back a viewer can ask for one again.
+	remembered = 2048
+	// resendAfter keeps a viewer that asks too often from spending its rate on one packet.
+	resendAfter = 20 * time.Millisecond
+
+	// idleAfter is how long without a frame ends the padding.
+	idleAfter = time.Second
+)
+
+// Audio goes first, then retransmissions, then video.
+const (
+	audioPriority  = pacer.High
+	resendPriority = pacer.Normal
+	videoPriority  = pacer.Low
+)
+
+// outgoing is a packet that waits in a viewer's bucket. It gets its sequence number as it leaves.
+type outgoing struct {
+	frame  *frame // nil for padding
+	index  int
+	kind   int
+	resend bool
+	number uint16 // that it first left with
+	resent pacer.Time
+}
+
+func (o *outgoing) last() bool { return o.index == len(o.frame.payloads)-1 }
+
+func (o *outgoing) size() pacer.Size {
+	switch {
+	case o.frame == nil:
+		return overhead + rtp.MaxPadding
+	case o.resend:
+		return overhead + 2 + pacer.Size(len(o.frame.payloads[o.index]))
+	}
+	return overhead + pacer.Size(len(o.frame.payloads[o.index]))
+}
+
+// viewer is one viewer's bucket: an engine.Flow, owned by the viewers' thread.
+type viewer struct {
+	broadcast *Broadcast
+	tracks    [kinds]*viewerTrack // either may be nil
+	slot      engine.Slot
+	pacing    Pacing
+
+	bucket   *pacer.Bucket[outgoing]
+	queued   [kinds]pacer.Size
+	resends  pacer.Size
+	needsKey bool
+	fed      pacer.Time
+	padding  bool // it is keeping the line busy
+
+	prepared outgoing
+	history  [remembered]outgoing
+	scratch  []byte
+}
+
+func (v *viewer) setPacing(p Pacing) {
+	// Frames are admitted whole, so the limit is kept here and not by the bucket.
+	bucket := pacer.NewBucket[outgoing](pacer.Config{Rate: p.Rate.Rate(), Capacity: 1 << 40, Tolerance: p.Precision.Tolerance(p.Rate)})
+	if v.bucket != nil {
+		bucket.TakeOver(v.bucket, func(o outgoing) outgoing { return o })
+	}
+	v.bucket, v.pacing, v.slot.Precision = bucket, p, p.Precision
+}
+
+// push queues a frame, or drops it whole. Video then resumes at a key frame.
+func (v *viewer) push(now pacer.Time, kind int, f *frame) {
+	if v.tracks[kind] == nil {
+		return
+	}
+	var size pacer.Size
+	for _, payload := range f.payloads {
+		size += overhead + pacer.Size(len(payload))
+	}
+	fits := v.queued[kind] == 0 || v.queued[kind]+size <= v.pacing.Buffer
+	if kind == video {
+		v.needsKey = !fits || v.needsKey && !f.key
+	}
+	if !fits || kind == video && v.needsKey {
+		if v.tracks[kind].latest != nil { // and not just waiting to start
+			v.broadcast.dropped.Add(1)
+		}
+		return
+	}
+	for i := range f.payloads {
+		v.enqueue(now, outgoing{frame: f, index: i, kind: kind}, [kinds]pacer.Priority{videoPriority, audioPriority}[kind])
+	}
+	v.queued[kind] += size
+	v.fed = now
+}
+
+func (v *viewer) enqueue(now pacer.Time, o outgoing, p pacer.Priority) {
+	if v.padding {
+		now = min(now, v.bucket.Line().Due()) // the line was never idle
+	}
+	_ = v.bucket.PushAt(now, o, o.size(), p)
+}
+
+// resend queues a video packet again, if it is remembered and that leaves room for new video.
+func (v *viewer) resend(now pacer.Time, number uint16) {
+	o := &v.history[number%remembered]
+	if o.frame == nil || o.number != number || now < o.resent || v.resends > v.pacing.Buffer/4 {
+		return
+	}
+	o.resend, o.resent = true, pacer.Never
+	v.resends += o.size()
+	v.enqueue(now, *o, resendPriority)
+}
+
+// Due implements engine.Flow.
+func (v *viewer) Due() pacer.Time {
+	if v.padding {
+		return v.bucket.Line().Due()
+	}
+	return v.bucket.Due()
+}
+
+// Prepare implements engine.Flow. Frames are queued whole, so an empty bucket is always between two.
+func (v *viewer) Prepare(at pacer.Time) (engine.Offer, bool) {
+	var queued bool
+	v.prepared, queued = v.bucket.Peek()
+	t := v.tracks[video]
+	v.padding = v.pacing.Fill && t != nil && t.latest != nil && at.Sub(v.fed) < idleAfter
+	return engine.Offer{Size: v.prepared.size() + ipAndUDP, Rate: v.pacing.Rate.Rate(), Priority: v.pacing.Priority}, queued || v.padding
+}
+
+// Stage implements engine.Flow.
+func (v *viewer) Stage() {}
+
+// Send implements engine.Flow.
+func (v *viewer) Send(now pacer.Time, wait pacer.Wait) {
+	o, b := v.prepared, v.broadcast
+	t := v.tracks[o.kind]
+	v.bucket.Line().Hold(wait)
+	switch {
+	case o.frame == nil:
+		v.pad(t)
+		v.bucket.Line().Send(now, o.size())
+	case o.resend:
+		v.retransmit(t, &o)
+		if h := &v.history[o.number%remembered]; h.number == o.number {
+			h.resent = now.Add(resendAfter)
+		}
+		v.resends -= o.size()
+		b.retransmitted.Add(1)
+	default:
+		o.number = t.send(&pionrtp.Header{Timestamp: o.frame.timestamp, Marker: o.kind == video && o.last()}, o.frame.payloads[o.index])
+		if t.latest = o.frame; o.kind == video {
+			v.history[o.number%remembered] = o
+		}
+		v.queued[o.kind] -= o.size()
+	}
+	if o.frame != nil {
+		v.bucket.Pop(now)
+	}
+	b.packets.Add(1)
+	b.bytes.Add(uint64(o.size()))
+}
+
+// pad sends padding, on the retransmission stream if there is one: its loss then costs nothing.
+func (v *viewer) pad(t *viewerTrack) {
+	header := &pionrtp.Header{Timestamp: t.latest.timestamp, Padding: true, PaddingSize: rtp.MaxPadding}
+	if t.repair.ssrc != 0 {
+		t.write(&t.repair, header, nil)
+	} else {
+		v.history[t.send(header, nil)%remembered] = outgoing{}
+	}
+}
+
+// retransmit sends a packet again: wrapped as in RFC 4588, or else as it was.
+func (v *viewer) retransmit(t *viewerTrack, o *outgoing) {
+	header, payload := &pionrtp.Header{Timestamp: o.frame.timestamp, Marker: o.last()}, o.frame.payloads[o.index]
+	if t.repair.ssrc == 0 {
+		t.write(&source{t.media.ssrc, t.media.payloadType, o.number}, header, payload)
+		return
+	}
+	v.scratch = append(binary.BigEndian.AppendUint16(v.scratch[:0], o.number), payload...)
+	t.write(&t.repair, header, v.scratch)
+}

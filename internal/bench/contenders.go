@@ -3,11 +3,15 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
+
+	"evenflow/pacer"
 )
 
 const packetSize = 1316
@@ -19,55 +23,123 @@ type contender struct {
 	// own data, which spares them all input work.
 	fed bool
 	// commands returns the processes that carry the given paths.
-	commands func(l *lab, w work, paths []path) ([]*exec.Cmd, error)
+	commands func(l *lab, w work, paths []*path) ([]*exec.Cmd, error)
 }
 
-// path is the two loopback ports of one stream.
-type path struct{ in, out uint16 }
+// path is one stream's ports on loopback.
+type path struct {
+	rate pacer.Bitrate
+	in   uint16
+	outs []uint16
+}
 
 func url(port uint16) string { return fmt.Sprintf("udp://127.0.0.1:%d", port) }
 
+// web is the TCP port of a stream's WHEP or status page.
+func (p *path) web() string { return fmt.Sprint("127.0.0.1:", p.in+4) }
+
+func (p *path) outputs() (urls []string) {
+	for _, port := range p.outs {
+		urls = append(urls, url(port))
+	}
+	return urls
+}
+
 // each runs one process for each stream.
-func each(command func(l *lab, w work, p path) *exec.Cmd) func(*lab, work, []path) ([]*exec.Cmd, error) {
-	return func(l *lab, w work, paths []path) (all []*exec.Cmd, _ error) {
+func each(command func(l *lab, w work, p *path) (*exec.Cmd, error)) func(*lab, work, []*path) ([]*exec.Cmd, error) {
+	return func(l *lab, w work, paths []*path) (all []*exec.Cmd, _ error) {
 		for _, p := range paths {
-			all = append(all, command(l, w, p))
+			c, err := command(l, w, p)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, c)
 		}
 		return all, nil
 	}
 }
 
 func relay(precision string) contender {
-	name := "evenflow"
-	if precision != "normal" {
-		name += " " + precision
-	}
-	return contender{name, true, each(func(l *lab, w work, p path) *exec.Cmd {
-		return exec.Command(l.evenflow, "relay", url(p.in), url(p.out), "--rate", w.rate.String(), "--precision", precision)
+	return contender{strings.TrimSuffix("evenflow relay, "+precision, ", normal"), true, each(func(l *lab, w work, p *path) (*exec.Cmd, error) {
+		args := []string{"relay", "--rate", p.rate.String(), "--precision", precision, fmt.Sprint("--fill=", w.fill)}
+		if w.viewers == 0 {
+			return exec.Command(l.evenflow, append(append(args, url(p.in)), p.outputs()...)...), nil
+		}
+		sdp := filepath.Join(l.dir, "in.sdp")
+		text := fmt.Sprintf("v=0\no=- 0 0 IN IP4 127.0.0.1\ns=-\nc=IN IP4 127.0.0.1\nt=0 0\nm=video %d RTP/AVP 96\n"+
+			"a=rtpmap:96 H264/90000\na=fmtp:96 sprop-parameter-sets=Z0IAHg==,aM4G4g==\n", p.in)
+		return exec.Command(l.evenflow, append(args, sdp, "whep://"+p.web()+"/live")...), os.WriteFile(sdp, []byte(text), 0o644)
 	})}
 }
 
-var spin = contender{"spin loop (the floor)", false, each(func(l *lab, w work, p path) *exec.Cmd {
-	return exec.Command(l.self, "spin", fmt.Sprint(p.out), w.rate.String())
+var (
+	daemon = contender{"evenflow run", true, runDaemon}
+	// The benchmark reads this one's three endpoints ten times a second.
+	scraped = contender{"evenflow run, scraped", true, runDaemon}
+)
+
+func runDaemon(l *lab, w work, paths []*path) ([]*exec.Cmd, error) {
+	var text strings.Builder
+	fmt.Fprintf(&text, "[status]\nlisten = %q\n", paths[0].web())
+	if w.link > 0 {
+		fmt.Fprintf(&text, "[link]\nrate = \"%v\"\n", w.link)
+	}
+	for i, p := range paths {
+		fmt.Fprintf(&text, "[[stream]]\nname = \"%d\"\ninput = %q\noutputs = %q\nrate = \"%v\"\n", i, url(p.in), p.outputs(), p.rate)
+	}
+	config := filepath.Join(l.dir, "config.toml")
+	return []*exec.Cmd{exec.Command(l.evenflow, "run", "-c", config)}, os.WriteFile(config, []byte(text.String()), 0o644)
+}
+
+var spin = contender{"spin loop (the floor)", false, each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
+	return exec.Command(l.self, "spin", fmt.Sprint(p.outs[0]), p.rate.String()), nil
 })}
 
-var pion = contender{"pion LeakyBucketPacer", true, each(func(l *lab, w work, p path) *exec.Cmd {
-	return exec.Command(l.self, "pion", fmt.Sprint(p.in), fmt.Sprint(p.out), w.rate.String())
+var pion = contender{"pion LeakyBucketPacer", true, each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
+	return exec.Command(l.self, "pion", fmt.Sprint(p.in), fmt.Sprint(p.outs[0]), p.rate.String()), nil
 })}
+
+var pionWHEP = contender{"pion with its pacer", true, each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
+	return exec.Command(l.self, "pion-whep", fmt.Sprint(p.in), p.web(), p.rate.String()), nil
+})}
+
+// tbf is no program: the source sends straight to the tap, through the kernel's token bucket.
+var tbf = contender{"tc tbf, one-packet burst", true, func(_ *lab, _ work, paths []*path) ([]*exec.Cmd, error) {
+	const frame = packetSize + 42
+	p := paths[0]
+	p.in = p.outs[0]
+	return nil, run("tc", strings.Fields(fmt.Sprintf("qdisc add dev lo root tbf rate %dbit burst %d limit 50000000", p.rate*frame/packetSize, frame+10))...)
+}}
+
+// clip returns a transport stream that outlasts a run, at a constant rate if one is given.
+func (l *lab) clip(rate pacer.Bitrate) (string, error) {
+	path := filepath.Join(l.dir, fmt.Sprintf("clip%d.ts", rate))
+	if _, err := os.Stat(path); err == nil {
+		return path, nil
+	}
+	length := l.Length + 20*time.Second // a hundred processes are slow to start
+	if rate > 0 {
+		length = l.Length + 4*time.Second
+	}
+	return path, run("ffmpeg", "-f", "lavfi", "-i", "testsrc2=s=640x360:r=25", "-t", fmt.Sprint(length.Seconds()), "-c:v", "libx264",
+		"-preset", "ultrafast", "-b:v", "2M", "-maxrate", "2M", "-bufsize", "500k", "-muxrate", fmt.Sprint(int64(max(rate, 1))), path)
+}
 
 // ffmpeg runs without -re and with a huge FIFO, which it fills at once and never empties.
-var ffmpeg = contender{"ffmpeg at its best", false, func(l *lab, w work, paths []path) ([]*exec.Cmd, error) {
-	clip := filepath.Join(l.dir, "clip.ts")
-	if _, err := os.Stat(clip); err != nil {
-		length := l.Length + 8*time.Second
-		if err := run("ffmpeg", "-f", "lavfi", "-i", "testsrc2=s=640x360:r=25", "-t", fmt.Sprint(length.Seconds()),
-			"-c:v", "libx264", "-preset", "ultrafast", "-b:v", "2M", "-maxrate", "2M", "-bufsize", "500k", clip); err != nil {
-			return nil, err
-		}
-	}
-	return each(func(_ *lab, w work, p path) *exec.Cmd {
-		packets := max(1_000_000, w.rate.Rate().SizeIn(l.Length+10*time.Second)/188)
-		return exec.Command("ffmpeg", "-nostdin", "-v", "error", "-i", clip, "-c", "copy", "-f", "mpegts", "-muxrate", fmt.Sprint(int64(w.rate)),
-			fmt.Sprintf("%s?pkt_size=%d&bitrate=%d&burst_bits=1000000&fifo_size=%d", url(p.out), packetSize, w.rate, packets))
-	})(l, w, paths)
-}}
+var ffmpeg = contender{"ffmpeg at its best", false, each(func(l *lab, w work, p *path) (*exec.Cmd, error) {
+	clip, err := l.clip(0)
+	length := l.Length + map[bool]time.Duration{false: 4 * time.Second, true: 20 * time.Second}[len(w.rates) > 1]
+	packets := max(1_000_000, p.rate.Rate().SizeIn(length+time.Second)/188)
+	return exec.Command("ffmpeg", "-nostdin", "-v", "error", "-i", clip, "-t", fmt.Sprint(length.Seconds()), "-c", "copy", "-f", "mpegts", "-muxrate", fmt.Sprint(int64(p.rate)),
+		fmt.Sprintf("%s?pkt_size=%d&bitrate=%d&burst_bits=1000000&fifo_size=%d", url(p.outs[0]), packetSize, p.rate, packets)), err
+})}
+
+// multicat plays a constant file by the times that ingests works out beforehand.
+var multicat = contender{"multicat", false, each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
+	clip, err := l.clip(p.rate)
+	return exec.Command("multicat", "-U", clip, fmt.Sprint("127.0.0.1:", p.outs[0])), cmp.Or(err, run("ingests", "-p", "256", clip))
+})}
+
+func x264() *exec.Cmd {
+	return exec.Command("ffmpeg", strings.Fields("-nostdin -v error -f lavfi -i testsrc2=s=1920x1080:r=25 -c:v libx264 -preset veryfast -f null -")...)
+}

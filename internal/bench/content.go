@@ -32,6 +32,29 @@ func video(sizes ...int) content {
 	}
 }
 
+// sparseVideo is RTP at a third of the rate, with key frames, to be filled.
+var sparseVideo = content{
+	source: func(rate pacer.Bitrate) func(func([]byte)) { return probe.NewEncoder(rate/3, 5, packetSize).Frame },
+	count:  func(datagram []byte) int { return int(^datagram[0] >> 5 & 1) }, // filler has the padding bit
+}
+
+// h264 is slices that each fit a WebRTC packet, with key frames. With SRTP it is
+// just over the rate, so that a viewer always has some waiting.
+var h264 = content{
+	source: func(rate pacer.Bitrate) func(func([]byte)) {
+		encoder, frames := probe.NewEncoder(rate*102/100, 4, 1150), 0
+		return func(emit func([]byte)) {
+			unit := map[bool]byte{true: 0x65, false: 0x41}[frames%probe.GroupLength == 0]
+			frames++
+			encoder.Frame(func(packet []byte) {
+				packet[12] = unit
+				emit(packet)
+			})
+		}
+	},
+	count: func([]byte) int { return 0 }, // a viewer joins late, so loss is not counted
+}
+
 // transportStream is variable, at about three quarters of the rate, with key frames five times the others.
 var transportStream = content{
 	source: func(rate pacer.Bitrate) func(func([]byte)) {

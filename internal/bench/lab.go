@@ -111,3 +111,18 @@ func (p *process) peakMemory() (bytes int64) {
 	_, _ = fmt.Sscan(rest, &bytes)
 	return bytes << 10
 }
+
+const namespaceVariable = "EVENFLOW_BENCH_NAMESPACE"
+
+func inOwnNetwork() bool { return os.Getenv(namespaceVariable) != "" }
+
+func runInOwnNetwork() error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	child := exec.Command("sh", append([]string{"-c", `ip link set lo up && exec "$0" "$@"`, self}, os.Args[1:]...)...)
+	child.Env, child.Stdout, child.Stderr = append(os.Environ(), namespaceVariable+"=1"), os.Stdout, os.Stderr
+	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
+	return child.Run()
+}

@@ -1,7 +1,8 @@
 //go:build linux
 
 // Command bench measures evenflow beside its peers, on loopback, and prints the
-// tables of docs/performance.md. Run it from the repository on a quiet machine:
+// tables of docs/performance.md. Run it from the repository on a quiet machine. As
+// root it runs in a network namespace of its own, where it can try `tc tbf` too.
 //
 //	go run ./internal/bench
 package main
@@ -14,22 +15,22 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
-
-	"evenflow/pacer"
 )
 
 type options struct {
 	Runs   int           `default:"5" help:"Runs of each contender. The table gives medians."`
-	Length time.Duration `default:"6s" help:"Measured time of each run."`
+	Length time.Duration `default:"3s" help:"Measured time of each run."`
 	Work   string        `default:"." help:"Run only work whose name matches this pattern."`
 	Only   string        `default:"." help:"Run only contenders whose name matches this pattern."`
+	Chart  string        `help:"Write an SVG chart of the first work's gap errors." placeholder:"FILE"`
 	Binary string        `help:"Measure this evenflow instead of building one." type:"existingfile"`
 }
 
 type commands struct {
-	Compare options     `cmd:"" default:"withargs" help:"Run the comparison."`
-	Spin    spinCommand `cmd:"" hidden:""`
-	Pion    pionCommand `cmd:"" hidden:""`
+	Compare  options         `cmd:"" default:"withargs" help:"Run the comparison."`
+	Spin     spinCommand     `cmd:"" hidden:""`
+	Pion     pionCommand     `cmd:"" hidden:""`
+	PionWHEP pionWHEPCommand `cmd:"" hidden:"" name:"pion-whep"`
 }
 
 func main() {
@@ -38,28 +39,10 @@ func main() {
 	command.FatalIfErrorf(command.Run())
 }
 
-// work is one table: a load, and who is measured on it.
-type work struct {
-	name       string
-	rate       pacer.Bitrate // of each stream
-	streams    int
-	content    content
-	contenders []contender
-}
-
-func allWork() []work {
-	oneStream := []contender{relay("normal"), relay("max"), relay("eco"), ffmpeg, pion, spin}
-	ours := []contender{relay("normal"), ffmpeg}
-	return []work{
-		{name: "One stream, 10 Mb/s", rate: 10 * pacer.Mbps, streams: 1, content: video(packetSize), contenders: oneStream},
-		{name: "One stream, 100 Mb/s", rate: 100 * pacer.Mbps, streams: 1, content: video(packetSize), contenders: oneStream},
-		{name: "Transport stream, 10 Mb/s", rate: 10 * pacer.Mbps, streams: 1, content: transportStream, contenders: ours},
-		{name: "Transport stream, 100 Mb/s", rate: 100 * pacer.Mbps, streams: 1, content: transportStream, contenders: ours},
-		{name: "No input", rate: 100 * pacer.Mbps, streams: 1, contenders: oneStream[:3]},
-	}
-}
-
 func (o *options) Run() error {
+	if os.Geteuid() == 0 && !inOwnNetwork() {
+		return runInOwnNetwork()
+	}
 	wanted, err := regexp.Compile(o.Work)
 	if err != nil {
 		return err
@@ -88,7 +71,7 @@ func (o *options) Run() error {
 		results := make([][]result, len(w.contenders))
 		for run := range o.Runs { // in turn, so that a noisy minute falls on all alike
 			for i, c := range w.contenders {
-				if !only.MatchString(c.name) {
+				if !only.MatchString(c.name) || c.name == tbf.name && !inOwnNetwork() {
 					continue
 				}
 				r, err := lab.measure(w, c)
@@ -100,6 +83,12 @@ func (o *options) Run() error {
 			}
 		}
 		printTable(w, results)
+		if o.Chart != "" {
+			if err := drawChart(o.Chart, w, results); err != nil {
+				return err
+			}
+			o.Chart = ""
+		}
 	}
 	return nil
 }

@@ -3,33 +3,45 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"math"
+	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"evenflow/internal/meter"
 	"evenflow/internal/probe"
 	"evenflow/internal/timer"
 	"evenflow/internal/udp"
+	"evenflow/internal/wheptest"
 	"evenflow/pacer"
 )
 
 const (
-	startTime = 300 * time.Millisecond // for a contender to open its sockets
-	warmUp    = 1500 * time.Millisecond
-	drainTime = 1200 * time.Millisecond
+	startTime = 200 * time.Millisecond // for a contender to open its sockets
+	warmUp    = time.Second
+	drainTime = 2 * time.Second
 )
 
-// lane is one stream's source and tap.
-type lane struct {
-	path
-	frame          func(emit func([]byte))
-	played         time.Duration
-	tap            probe.Tap
-	spacing        meter.Spacing
-	sent, received int
-	heard          bool
+// feeder is one stream's source.
+type feeder struct {
+	*path
+	frame  func(emit func([]byte))
+	played time.Duration
+	sent   int
+}
+
+// receiver is one output's tap, or one viewer.
+type receiver struct {
+	from     *feeder
+	poll     func(batch *udp.Batch, handle func(udp.Datagram))
+	spacing  meter.Spacing
+	heard    bool
+	received int
 
 	first, last pacer.Time // of the measured datagrams
 	bytes       pacer.Size // from the first up to the last
@@ -39,82 +51,161 @@ type lane struct {
 // trial is one contender's run on one piece of work.
 type trial struct {
 	work
-	lanes     []*lane
+	feeders   []*feeder
+	receivers []*receiver
+	viewers   []*wheptest.Viewer
 	processes []*process
 	source    *udp.Socket
 	batch     *udp.Batch
+	errors    meter.Durations
 	fed       time.Time // when feeding began
+	measuring bool
+	cleanUps  []func()
 }
 
+func (t *trial) later(f func()) { t.cleanUps = append(t.cleanUps, f) }
+
 func (l *lab) measure(w work, c contender) (result, error) {
-	t := &trial{work: w, batch: udp.NewBatch(probe.BatchSize)}
-	errors := meter.NewDurations(meter.Fine)
-	var paths []path
-	for range w.streams {
-		port, release, err := probe.ReservePorts()
+	t := &trial{work: w, batch: udp.NewBatch(probe.BatchSize), errors: meter.NewDurations(meter.Fine)}
+	defer func() {
+		for _, f := range slices.Backward(t.cleanUps) {
+			f()
+		}
+	}()
+	var paths []*path
+	for _, rate := range w.rates {
+		p, err := t.addStream(rate)
 		if err != nil {
 			return result{}, err
 		}
-		defer release.Close()
-		tap, err := probe.Listen(probe.Loopback(port + 2))
-		if err != nil {
-			return result{}, err
-		}
-		defer tap.Close()
-		paths = append(paths, path{port, port + 2})
-		t.lanes = append(t.lanes, &lane{
-			path: paths[len(paths)-1], tap: tap, spacing: meter.Spacing{Errors: errors},
-		})
+		paths = append(paths, p)
 	}
+	from := probe.Loopback(paths[0].in)
+	from.BufferSize = 64 << 20 // a queueing discipline holds packets on their sender's account
 	var err error
-	if t.source, err = udp.Dial(probe.Loopback(paths[0].in), 0); err != nil {
+	if t.source, err = udp.Dial(from, 0); err != nil {
 		return result{}, err
 	}
-	defer t.source.Close()
+	t.later(t.source.Close)
+	if c.name == tbf.name {
+		t.later(func() { _ = run("tc", "qdisc", "del", "dev", "lo", "root") })
+	}
 	commands, err := c.commands(l, w, paths)
+	if w.busy {
+		commands = append(commands, x264())
+	}
+	for i := 0; i < len(commands) && err == nil; i++ {
+		var p *process
+		if p, err = start(commands[i]); err == nil {
+			t.later(p.kill)
+			if !w.busy || i < len(commands)-1 {
+				t.processes = append(t.processes, p)
+			}
+		}
+	}
 	if err != nil {
 		return result{}, err
 	}
-	for _, command := range commands {
-		p, err := start(command)
-		if err != nil {
-			return result{}, err
-		}
-		defer p.kill()
-		t.processes = append(t.processes, p)
+	if c.name == scraped.name {
+		t.scrape("http://" + paths[0].web())
 	}
 	return t.run(l.Length, c.fed && !w.silent())
 }
 
-func (t *trial) run(length time.Duration, feed bool) (result, error) {
-	t.pump(startTime, false, false)
-	t.fed = time.Now()
-	t.pump(warmUp, feed, false)
-	for limit := time.Now().Add(time.Minute); !t.silent() && time.Now().Before(limit) && t.anyUnheard(); {
-		t.pump(warmUp, feed, false)
+func (t *trial) addStream(rate pacer.Bitrate) (*path, error) {
+	port, release, err := probe.ReservePorts()
+	if err != nil {
+		return nil, err
 	}
+	t.later(func() { _ = release.Close() })
+	f := &feeder{path: &path{rate: rate, in: port}}
+	t.feeders = append(t.feeders, f)
+	for range cmp.Or(t.work.viewers, t.outputs, 1) {
+		r := &receiver{from: f, spacing: meter.Spacing{Errors: t.errors}}
+		if t.receivers = append(t.receivers, r); t.work.viewers > 0 {
+			v, err := wheptest.NewViewer()
+			if err != nil {
+				return nil, err
+			}
+			t.later(v.Close)
+			t.viewers = append(t.viewers, v)
+			// Media is timed and no more, so that decrypting it takes no CPU from the contender.
+			r.poll = func(b *udp.Batch, handle func(udp.Datagram)) {
+				v.Poll(b, func(d udp.Datagram) bool { handle(d); return false })
+			}
+			continue
+		}
+		tap, err := probe.Listen(probe.Loopback(0))
+		if err != nil {
+			return nil, err
+		}
+		t.later(tap.Close)
+		r.poll, f.outs = tap.Poll, append(f.outs, tap.Port())
+	}
+	return f.path, nil
+}
+
+func (t *trial) scrape(base string) {
+	var stopped atomic.Bool
+	t.later(func() { stopped.Store(true) })
+	go func() {
+		for tick := time.Tick(100 * time.Millisecond); !stopped.Load(); <-tick {
+			for _, path := range []string{"/metrics", "/healthz", "/api/streams"} {
+				if response, err := http.Get(base + path); err == nil {
+					_, _ = io.Copy(io.Discard, response.Body)
+					_ = response.Body.Close()
+				}
+			}
+		}
+	}()
+}
+
+func (t *trial) run(length time.Duration, feed bool) (result, error) {
+	t.pump(startTime+time.Duration(len(t.feeders))*2*time.Millisecond, false)
+	t.fed = time.Now()
+	for _, v := range t.viewers {
+		go func() {
+			for try := 0; try < 100 && v.Join("http://"+t.feeders[0].web()+"/live") != nil; try++ {
+				time.Sleep(100 * time.Millisecond)
+			}
+		}()
+	}
+	for limit := time.Now().Add(20 * time.Second); !t.silent() && slices.ContainsFunc(t.receivers, func(r *receiver) bool { return !r.heard }); {
+		if t.pump(100*time.Millisecond, feed); time.Now().After(limit) {
+			return result{}, errors.New("an output stayed silent")
+		}
+	}
+	t.pump(warmUp, feed)
+
 	cpuBefore, began := t.cpuTime(), time.Now()
-	t.pump(length, feed, true)
-	r := result{cpu: 100 * float64(t.cpuTime()-cpuBefore) / float64(time.Since(began)), lost: math.NaN()}
+	t.measuring = true
+	t.pump(length, feed)
+	t.measuring = false
+	r := result{cpu: 100 * float64(t.cpuTime()-cpuBefore) / float64(time.Since(began)), lost: math.NaN(), errors: t.errors}
 	for _, p := range t.processes {
 		if !p.running() {
 			return r, fmt.Errorf("it ended early: %s", &p.log)
 		}
 		r.memory += float64(p.peakMemory()) / 1e6
 	}
-	if feed {
-		t.pump(drainTime, false, false)
-		r.lost = 0
-		for _, l := range t.lanes {
-			r.lost += float64(l.sent - l.received)
+	if len(t.processes) == 0 {
+		r.cpu, r.memory = math.NaN(), math.NaN()
+	}
+	if feed && len(t.viewers) == 0 {
+		for limit := time.Now().Add(drainTime); t.missing() > 0 && time.Now().Before(limit); {
+			t.pump(probe.PollInterval, false)
 		}
+		r.lost = float64(t.missing())
 	}
 	t.summarise(&r)
 	return r, nil
 }
 
-func (t *trial) anyUnheard() bool {
-	return slices.ContainsFunc(t.lanes, func(l *lane) bool { return !l.heard })
+func (t *trial) missing() (n int) {
+	for _, r := range t.receivers {
+		n += r.from.sent - r.received
+	}
+	return n
 }
 
 func (t *trial) cpuTime() (total time.Duration) {
@@ -125,56 +216,64 @@ func (t *trial) cpuTime() (total time.Duration) {
 }
 
 // pump feeds the inputs and polls the taps for a while, all on this one goroutine.
-func (t *trial) pump(length time.Duration, feed, measure bool) {
-	rate := t.rate.Rate()
+func (t *trial) pump(length time.Duration, feed bool) {
 	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(probe.PollInterval) {
-		for i, l := range t.lanes {
+		for i, f := range t.feeders {
 			if feed {
-				t.feed(l, probe.FrameInterval*time.Duration(i)/time.Duration(len(t.lanes)))
+				t.feed(f, probe.FrameInterval*time.Duration(i)/time.Duration(len(t.feeders)))
 			}
-			l.tap.Poll(t.batch, func(d udp.Datagram) {
-				l.heard = true
-				if l.received += t.content.count(d.Data); measure {
-					l.observe(d, rate)
-				}
-			})
 		}
+		t.poll()
 	}
 }
 
-func (t *trial) feed(l *lane, phase time.Duration) {
-	elapsed := time.Since(t.fed) - phase
-	to := probe.Loopback(l.in).AddrPort()
-	if l.frame == nil {
-		l.frame = t.content.source(t.rate)
-	}
-	for ; l.played < elapsed+min(elapsed, t.content.headStart); l.played += probe.FrameInterval {
-		l.frame(func(packet []byte) {
-			if t.source.Send(timer.Now(), packet, to) == nil {
-				l.sent += t.content.count(packet)
+func (t *trial) poll() {
+	for _, r := range t.receivers {
+		r.poll(t.batch, func(d udp.Datagram) {
+			r.heard = true
+			if r.received += t.content.count(d.Data); t.measuring {
+				r.observe(d)
 			}
 		})
 	}
 }
 
-func (l *lane) observe(d udp.Datagram, rate pacer.Rate) {
-	if l.first == 0 {
-		l.first = d.Arrived
+func (t *trial) feed(f *feeder, phase time.Duration) {
+	const pollEvery = 1000 // datagrams, so that a long burst does not overflow the tap
+	elapsed, to := time.Since(t.fed)-phase, probe.Loopback(f.in).AddrPort()
+	if f.frame == nil {
+		f.frame = t.content.source(f.rate)
 	}
-	l.bytes += l.lastSize
-	l.last, l.lastSize = d.Arrived, pacer.Size(len(d.Data))
-	l.spacing.Observe(d.Arrived, rate.TimeFor(l.lastSize))
+	for burst := 1; f.played < elapsed+min(elapsed, t.content.headStart); f.played += probe.FrameInterval {
+		f.frame(func(packet []byte) {
+			if t.source.Send(timer.Now(), packet, to) == nil {
+				f.sent += t.content.count(packet)
+			}
+			if burst++; burst%pollEvery == 0 {
+				t.poll()
+			}
+		})
+	}
+}
+
+func (r *receiver) observe(d udp.Datagram) {
+	if r.first == 0 {
+		r.first = d.Arrived
+	}
+	r.bytes += r.lastSize
+	r.last, r.lastSize = d.Arrived, pacer.Size(len(d.Data))
+	r.spacing.Observe(d.Arrived, r.from.rate.Rate().TimeFor(r.lastSize))
 }
 
 func (t *trial) summarise(r *result) {
 	var clumped int64
 	var ideal, actual time.Duration
-	for _, l := range t.lanes {
-		clumped += l.spacing.Clumped
-		ideal += t.rate.Rate().TimeFor(l.bytes)
-		actual += l.last.Sub(l.first)
+	for _, each := range t.receivers {
+		clumped += each.spacing.Clumped
+		ideal += each.from.rate.Rate().TimeFor(each.bytes)
+		actual += each.last.Sub(each.first)
 	}
-	gaps := t.lanes[0].spacing.Errors.Percentiles() // the lanes share one histogram
+	gaps := t.errors.Percentiles()
 	for i, d := range []time.Duration{gaps.P50, gaps.P90, gaps.P99, gaps.P999} {
 		if r.gapError[i] = d.Seconds() * 1e6; gaps.Count == 0 {
 			r.gapError[i] = math.NaN()

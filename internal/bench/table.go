@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 	"strings"
+
+	"evenflow/internal/meter"
 )
 
 // result is one run's figures. NaN marks one that does not apply.
@@ -17,6 +19,8 @@ type result struct {
 	memory   float64    // MB
 	ppm      float64    // rate on the wire, from nominal
 	lost     float64    // datagrams
+
+	errors meter.Durations
 }
 
 func (r *result) figures() []*float64 {
@@ -60,9 +64,9 @@ func median(runs []result) (m result) {
 
 func printTable(w work, results [][]result) {
 	fmt.Printf("\n### %s\n\n", w.name)
-	fmt.Println("| | p50 µs | p90 µs | p99 µs | p99.9 µs | clumped % | CPU % | MB | rate ppm | lost | ffmpeg's p50 / p90 / p99 over this |")
+	fmt.Println("| | p50 µs | p90 µs | p99 µs | p99.9 µs | clumped % | CPU % | MB | rate ppm | lost | the peer's p50 / p90 / p99 over this |")
 	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|---|")
-	reference := slices.IndexFunc(w.contenders, func(c contender) bool { return c.name == ffmpeg.name })
+	reference := slices.IndexFunc(w.contenders, func(c contender) bool { return c.name == ffmpeg.name || c.name == pionWHEP.name })
 	for i, runs := range results {
 		if len(runs) == 0 {
 			continue

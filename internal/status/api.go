@@ -93,6 +93,11 @@ func describe(s Snapshot, withHistory []string) apiRoot {
 		for _, o := range stats.Outputs {
 			a.Outputs = append(a.Outputs, apiOutput{o.Address, o.Sent, o.Full, o.Failed})
 		}
+		for _, address := range v.Config.Outputs {
+			if len(stats.Outputs) == 0 { // it has not started
+				a.Outputs = append(a.Outputs, apiOutput{Address: address})
+			}
+		}
 		if slices.Contains(withHistory, v.Name) {
 			a.History = &apiHistory{millis(stream.HistoryBin), stats.History.In[:], stats.History.Out[:]}
 		}

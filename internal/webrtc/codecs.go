@@ -3,6 +3,7 @@ package webrtc
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,9 +37,11 @@ func newRepacker(f media.Format) repacker {
 		p := newH264Packer(f.Parameter("sprop-parameter-sets"))
 		return func(payloads [][]byte) (repacked [][]byte, key bool, err error) {
 			data, err := join(&codecs.H264Packet{IsAVC: true}, payloads)
-			var units h264.AVCC
-			if err == nil {
-				err = units.Unmarshal(data)
+			// Each unit follows its length. mediacommon's reader of that refuses a frame of many slices.
+			var units [][]byte
+			for len(data) > 4 {
+				end := 4 + int(min(binary.BigEndian.Uint32(data), uint32(len(data)-4)))
+				units, data = append(units, data[4:end]), data[end:]
 			}
 			repacked, key = p.pack(units)
 			return repacked, key, err

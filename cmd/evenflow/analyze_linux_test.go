@@ -51,7 +51,7 @@ func TestAnalyzeFormats(t *testing.T) {
 		t.Errorf("%v: %d rows, such as %q", err, len(rows), rows[2])
 	}
 	page := string(testkit.ReadFile(t, filepath.Join(p.Dir, "report.html")))
-	if strings.Contains(page, "<b>") || strings.Contains(page, "http") || strings.Count(page, `src="data:image/svg`) != 3 {
+	if strings.Contains(page, "<b>") || strings.Contains(page, "http") || strings.Count(page, `<path d="M`) != 3 {
 		t.Errorf("%.3000s", page)
 	}
 }

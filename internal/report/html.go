@@ -3,7 +3,6 @@ package report
 import (
 	_ "embed"
 	"html/template"
-	"image/color"
 	"io"
 	"slices"
 
@@ -12,11 +11,6 @@ import (
 
 //go:embed report.html
 var pageText string
-
-var (
-	before = color.RGBA{R: 0xc2, G: 0x57, B: 0x1a, A: 0xff}
-	after  = color.RGBA{R: 0x16, G: 0x6f, B: 0xb0, A: 0xff}
-)
 
 // section is one input, or two side by side.
 type section struct {
@@ -50,19 +44,15 @@ func HTML(w io.Writer, results []*analysis.Result) error {
 	}
 	var sections []section
 	for group := range slices.Chunk(results, together) {
-		s, err := newSection(group)
-		if err != nil {
-			return err
-		}
-		sections = append(sections, s)
+		sections = append(sections, newSection(group))
 	}
 	return page.Execute(w, map[string]any{"Sections": sections, "JitterNote": jitterNote})
 }
 
-func newSection(results []*analysis.Result) (s section, err error) {
-	roles, colours := []string{""}, []color.RGBA{after}
+func newSection(results []*analysis.Result) (s section) {
+	roles := []string{""}
 	if len(results) == 2 {
-		roles, colours = []string{"Before", "After"}, []color.RGBA{before, after}
+		roles = []string{"Before", "After"}
 	}
 	columns, longest := make([][]*analysis.Flow, len(results)), 0
 	for i, r := range results {
@@ -81,10 +71,7 @@ func newSection(results []*analysis.Result) (s section, err error) {
 		for _, column := range columns {
 			flows = append(flows, column[n])
 		}
-		figures, err := draw(flows, colours)
-		if err != nil {
-			return s, err
-		}
+		figures := draw(flows)
 		cards := make([]card, len(flows))
 		for i, f := range flows {
 			if f != nil {
@@ -93,7 +80,7 @@ func newSection(results []*analysis.Result) (s section, err error) {
 		}
 		s.Rows = append(s.Rows, cards)
 	}
-	return s, nil
+	return s
 }
 
 // align puts flows with the same SSRC opposite each other. The rest stay in order of size.

@@ -1,22 +1,17 @@
 package report
 
 import (
-	"bytes"
-	"encoding/base64"
-	"html/template"
-	"image/color"
+	"fmt"
 	"math"
+	"strings"
 	"time"
-
-	"gonum.org/v1/plot"
-	"gonum.org/v1/plot/font"
-	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/text"
-	"gonum.org/v1/plot/vg"
-	vgdraw "gonum.org/v1/plot/vg/draw"
 
 	"evenflow/internal/analysis"
 )
+
+// The plots are plain SVG in report.html, of this size within their axes. A
+// plotting library would add its fonts to the memory of every relay.
+const plotWidth, plotHeight = 540, 100
 
 // mostPoints is about as many as a plot has pixels for.
 const mostPoints = 400
@@ -42,11 +37,17 @@ var charts = []chart{
 // figure is a drawn plot.
 type figure struct {
 	Title string
-	Image template.URL
+	Path  string
+	X, Y  []tick
+}
+
+type tick struct {
+	At    float64
+	Label string
 }
 
 // draw plots flows that are shown side by side, on the same scales. A flow may be nil.
-func draw(flows []*analysis.Flow, colours []color.RGBA) ([][]figure, error) {
+func draw(flows []*analysis.Flow) [][]figure {
 	var width, length time.Duration
 	for _, s := range seriesOf(flows) {
 		length = max(length, s.Width*time.Duration(len(s.Bins)))
@@ -67,17 +68,12 @@ func draw(flows []*analysis.Flow, colours []color.RGBA) ([][]figure, error) {
 			}
 		}
 		for i, f := range flows {
-			if f == nil || f.Series == nil || top == 0 {
-				continue
+			if f != nil && f.Series != nil && top > 0 {
+				figures[i] = append(figures[i], c.draw(f.Series, length, top*1.05))
 			}
-			image, err := c.draw(f.Series, length, top, colours[i])
-			if err != nil {
-				return nil, err
-			}
-			figures[i] = append(figures[i], figure{c.title, image})
 		}
 	}
-	return figures, nil
+	return figures
 }
 
 func seriesOf(flows []*analysis.Flow) (all []*analysis.Series) {
@@ -89,44 +85,28 @@ func seriesOf(flows []*analysis.Flow) (all []*analysis.Series) {
 	return all
 }
 
-func (c chart) draw(s *analysis.Series, length time.Duration, top float64, colour color.RGBA) (template.URL, error) {
-	p := plot.New()
-	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{Y: 225}
-	p.Add(grid, bands{c, s, colour})
-	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, length.Seconds(), 0, top*1.05
-	p.X.Label.Text = "seconds"
-	for _, style := range []*text.Style{&p.X.Label.TextStyle, &p.X.Tick.Label, &p.Y.Tick.Label} {
-		style.Font = font.Font{Typeface: "Liberation", Variant: "Sans", Size: 9}
-	}
-	writer, err := p.WriterTo(15*vg.Centimeter, 3.8*vg.Centimeter, "svg")
-	if err != nil {
-		return "", err
-	}
-	var svg bytes.Buffer
-	_, err = writer.WriteTo(&svg)
-	return template.URL("data:image/svg+xml;base64," + base64.StdEncoding.EncodeToString(svg.Bytes())), err
-}
-
-// bands draws a bar for each bin that has a value.
-type bands struct {
-	chart
-	series *analysis.Series
-	colour color.RGBA
-}
-
-// Plot implements plot.Plotter.
-func (b bands) Plot(canvas vgdraw.Canvas, p *plot.Plot) {
-	const thinnest = 1 // point, so that a steady value still shows
-	x, y := p.Transforms(&canvas)
-	var path vg.Path
-	for i, bin := range b.series.Bins {
-		if low, high := b.band(bin, b.series.Width); high > 0 {
-			step := b.series.Width.Seconds()
-			bar := vg.Rectangle{Min: vg.Point{X: x(float64(i) * step), Y: y(low)}, Max: vg.Point{X: x(float64(i+1) * step), Y: max(y(high), y(low)+thinnest)}}
-			path = append(path, bar.Path()...)
+func (c chart) draw(s *analysis.Series, length time.Duration, top float64) figure {
+	const thinnest = 1.5 // so that a steady value still shows
+	var path strings.Builder
+	step := plotWidth * float64(s.Width) / float64(length)
+	for i, bin := range s.Bins {
+		if low, high := c.band(bin, s.Width); high > 0 {
+			fmt.Fprintf(&path, "M%.2f %.1fh%.2fv%.1fh%.2fz", float64(i)*step, -low/top*plotHeight, step, -max((high-low)/top*plotHeight, thinnest), -step)
 		}
 	}
-	canvas.SetColor(b.colour)
-	canvas.Fill(path)
+	return figure{c.title, path.String(), ticks(length.Seconds(), 8, plotWidth, " s"), ticks(top, 4, -plotHeight, "")}
+}
+
+// ticks returns at most so many round values from 0 to top, placed on an axis of the given size.
+func ticks(top, most, size float64, unit string) (all []tick) {
+	step := math.Pow(10, math.Floor(math.Log10(top/most)))
+	for _, factor := range []float64{2, 2.5, 2} { // 1, 2, 5, 10
+		if top/step > most {
+			step *= factor
+		}
+	}
+	for i := 0.0; i*step <= top; i++ {
+		all = append(all, tick{math.Round(i * step / top * size), fmt.Sprintf("%.6g%s", i*step, unit)})
+	}
+	return all
 }

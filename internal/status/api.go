@@ -38,6 +38,7 @@ type apiStream struct {
 	Queued   uint64            `json:"queued"`
 	Dropped  map[string]uint64 `json:"dropped"`
 
+	Unpacked    uint64            `json:"unpacked"`
 	TSDropped   map[string]uint64 `json:"ts_packets_dropped"`
 	LateFrames  *uint64           `json:"late_frames"`
 	ClockOffset *float64          `json:"clock_offset_ppm"`
@@ -86,7 +87,7 @@ func describe(s Snapshot, withHistory []string) apiRoot {
 			Rate: v.rate(), In: v.In, Out: v.Out, Fill: stats.Fill, Delay: millis(stats.Delay),
 			GapError: knownIf(gaps.Count > 0, apiGapError{float64(gaps.P50) / 1e3, float64(gaps.P90) / 1e3, float64(gaps.P99) / 1e3}),
 			Received: stats.Received.Datagrams, Sent: stats.Sent.Datagrams, Filler: stats.Filler, Queued: stats.Queued.Datagrams,
-			Dropped: dropsOf(stats), TSDropped: tsDropsOf(stats),
+			Dropped: dropsOf(stats), Unpacked: stats.Unpacked, TSDropped: tsDropsOf(stats),
 			LateFrames: knownIf(stats.Mode == stream.TS, stats.TS.LateFrames), ClockOffset: knownIf(stats.TS.HasClockOffset, stats.TS.ClockOffset),
 			Viewers: knownIf(hasViewers, viewers.Viewers), Outputs: []apiOutput{}, Alarms: append([]Alarm{}, v.Alarms...),
 		}

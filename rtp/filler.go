@@ -15,6 +15,8 @@ const (
 
 	// fillerMemory is how many sequence numbers back a late packet or a NACK is still mapped rightly.
 	fillerMemory = 1 << 13
+	// mostDisorder is that of RFC 3550, appendix A.1.
+	mostDisorder = 100
 )
 
 // Filler inserts padding-only packets into one source's RTP, and renumbers the
@@ -31,6 +33,9 @@ type Filler struct {
 	// shifts has the shift of each of the source's numbers, and sources the
 	// source's number for each of ours; for filler, that of the packet before.
 	shifts, sources [fillerMemory]uint16
+	missing         [fillerMemory]bool
+	stray           uint16
+	strayed         bool
 }
 
 // SSRC returns the source being filled, if there is one yet.
@@ -42,13 +47,17 @@ func (f *Filler) Pass(packet []byte) {
 	if !ok {
 		return
 	}
-	if !f.started || p.SSRC != f.last.SSRC {
+	// Two in a row from far back, that were not missing, are a source that has started over.
+	stray := int16(p.Sequence-f.last.Sequence) < -mostDisorder && !f.missing[p.Sequence%fillerMemory]
+	restarts := stray && f.strayed && p.Sequence == f.stray+1
+	if f.stray, f.strayed = p.Sequence, stray; !f.started || p.SSRC != f.last.SSRC || restarts {
 		*f = Filler{started: true, last: p}
 		f.last.Sequence--
 	}
 	if ahead := p.Sequence - f.last.Sequence; int16(ahead) > 0 || int16(ahead) <= -fillerMemory {
 		for n := p.Sequence - min(ahead, fillerMemory) + 1; n != p.Sequence+1; n++ {
 			f.shifts[n%fillerMemory], f.sources[(n+uint16(f.added))%fillerMemory] = uint16(f.added), n
+			f.missing[n%fillerMemory] = n != p.Sequence
 		}
 		if f.frames == 0 || p.Timestamp != f.last.Timestamp {
 			f.frames++

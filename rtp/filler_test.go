@@ -69,3 +69,14 @@ func FuzzCorrectionKeepsRTCPWhole(f *testing.F) {
 		}
 	})
 }
+
+func TestFillerFollowsASourceThatStartsOver(t *testing.T) {
+	var f Filler
+	pass(&f, 1000, 1, true)
+	f.Fill()
+	pass(&f, 0, 2, true)
+	first := pass(&f, 1, 3, true)
+	if f.Fill(); pass(&f, 2, 4, true) != first+2 {
+		t.Fatal("the numbering is broken")
+	}
+}

@@ -21,9 +21,14 @@ type Sequence struct {
 	seen            [sequenceMemory / 64]uint64
 }
 
-// Observe notes a packet, and returns how many numbers it skips.
-func (s *Sequence) Observe(number uint16) (skipped int) {
+// Observe notes a packet, and returns how many numbers it skips. likely is how many
+// packets the time since the last would hold, or 0. It tells how often the numbers
+// wrapped in a long outage.
+func (s *Sequence) Observe(number uint16, likely int64) (skipped int) {
 	ahead := int64(int16(number - uint16(s.highest)))
+	if wrapped := ahead + (likely-ahead+1<<15)>>16<<16; wrapped > ahead && likely < 1<<24 && max(wrapped-likely, likely-wrapped) < min(likely/8, 1<<13) {
+		ahead = wrapped
+	}
 	restarts := s.strayed && number == s.stray+1
 	s.strayed = false
 	if !s.started || restarts {

@@ -36,6 +36,8 @@ type Config struct {
 
 	// AwaitRoutes lets the stream start while there is no route to an output.
 	AwaitRoutes bool `kong:"-"`
+	// Appends names output files that an earlier run of this stream began, to go on with.
+	Appends []string `kong:"-"`
 }
 
 // Defaults returns a config that lacks only its input, outputs and rate.

@@ -45,9 +45,10 @@ func Conflicts(names []string, configs []Config) map[int]error {
 				if !anyPair(setups[i].sends(o), setups[j].listens, udp.Address.Feeds) {
 					continue
 				}
-				if state[j] == open {
+				switch state[j] {
+				case open:
 					faults[i] = errors.Join(faults[i], &ConfigError{"outputs", fmt.Errorf("%q loops back here by way of stream %q: choose another port", o.text, names[j])})
-				} else if state[j] == unseen {
+				case unseen:
 					visit(j)
 				}
 			}

@@ -25,7 +25,7 @@ var (
 )
 
 // fillShaper is a packetShaper that sends RTP padding whenever the bucket is
-// empty, on the SSRC of the main track.
+// empty, on the SSRC of the main track or, if that is silent, of the audio.
 type fillShaper struct {
 	*packetShaper
 	filler   rtp.Filler
@@ -35,6 +35,8 @@ type fillShaper struct {
 	active   bool
 	ended    bool
 	heard    pacer.Time
+	track    track // of the filled SSRC
+	mainSent pacer.Time
 	followed pacer.Time // when the filled SSRC last sent
 
 	fillers, notRTP uint64
@@ -86,14 +88,18 @@ func (f *fillShaper) next(at pacer.Time) (packet, bool) {
 		if !f.filler.BetweenFrames() {
 			f.bucket.Line().Resume(f.followed.Add(frameTimeout))
 		}
-		return packet{data: f.filler.Fill(), constant: f.bitrate}, true
+		return packet{data: f.filler.Fill(), constant: f.bitrate, track: f.track}, true
 	}
 	p, ok := f.packetShaper.next(at)
 	header, _ := rtp.ParseHeader(p.data)
 	// Another SSRC takes over only once the first has stopped.
-	if ssrc, started := f.filler.SSRC(); p.track == media.Main && (!started || header.SSRC == ssrc || at.Sub(f.followed) > idleAfter/4) {
+	if p.track == media.Main || f.mainSent == 0 {
+		f.mainSent = at
+	}
+	eligible := p.track == media.Main || at.Sub(f.mainSent) > idleAfter
+	if ssrc, started := f.filler.SSRC(); started && header.SSRC == ssrc || eligible && (!started || at.Sub(f.followed) > idleAfter/4) {
 		f.filler.Pass(p.data)
-		f.followed = at
+		f.followed, f.track = at, p.track
 	}
 	p.constant = f.bitrate
 	return p, ok

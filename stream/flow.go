@@ -57,7 +57,8 @@ type flow struct {
 	priority pacer.Priority
 	constant pacer.Bitrate // the rate that reserved is for
 	reserved pacer.Bitrate
-	heldBack bool // it is constant, and the link has no room for it
+	raised   pacer.Time // when it last claimed more
+	heldBack bool       // it is constant, and the link has no room for it
 
 	prepared packet
 	spacing  meter.Spacing
@@ -82,7 +83,7 @@ func newFlow(s *setup, shaper shaper, outputs []output) *flow {
 }
 
 func (f *flow) configure(s *setup, outputs []output, viewers []*viewersOutput) {
-	f.setup, f.priority, f.outputs, f.viewers, f.constant = s, s.priority, outputs, viewers, 0
+	f.setup, f.priority, f.outputs, f.viewers, f.constant = s, s.priority, outputs, viewers, -1
 }
 
 // receive is the way in.
@@ -146,7 +147,7 @@ func (f *flow) Prepare(at pacer.Time) (offer engine.Offer, ok bool) {
 		return offer, ok
 	}
 	offer = engine.Offer{Rate: f.setup.bitrate.Rate(), Priority: f.priority}
-	if f.reserve(f.prepared.constant); f.reserved > 0 {
+	if f.reserve(at, f.prepared.constant); f.reserved > 0 {
 		offer.Priority = pacer.Reserved
 	}
 	for _, o := range f.outputs {
@@ -155,14 +156,6 @@ func (f *flow) Prepare(at pacer.Time) (offer engine.Offer, ok bool) {
 		}
 	}
 	return offer, true
-}
-
-// reserve claims the link for a constant rate, or gives it up at 0. A stream
-// that is held back asks again with each datagram.
-func (f *flow) reserve(rate pacer.Bitrate) {
-	if rate != f.constant || f.heldBack || rate == 0 && f.reserved > 0 {
-		f.constant, f.heldBack = rate, !f.link.claim(&f.reserved, f.setup.onWire(rate))
-	}
 }
 
 func (f *flow) someOutputIs(state outputState) bool {

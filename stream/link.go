@@ -2,6 +2,7 @@ package stream
 
 import (
 	"fmt"
+	"time"
 
 	"evenflow/internal/mpegts"
 	"evenflow/pacer"
@@ -34,27 +35,62 @@ func Reservable(link pacer.Bitrate) pacer.Bitrate { return link - link/100 }
 // reservations is what the constant streams on one pacing thread have claimed of the link.
 type reservations struct {
 	link, claimed pacer.Bitrate
+	overSince     pacer.Time // when more came to be claimed than there is
 }
 
-// claim changes a stream's reservation, and reports false if it does not fit.
-func (r *reservations) claim(held *pacer.Bitrate, want pacer.Bitrate) bool {
-	r.claimed -= *held
-	if *held = want; r.link > 0 && r.claimed+want > Reservable(r.link) {
-		*held = 0
+// set changes what one stream holds.
+func (r *reservations) set(now pacer.Time, held *pacer.Bitrate, want pacer.Bitrate) {
+	if !r.over() {
+		r.overSince = now
 	}
-	r.claimed += *held
-	return *held == want
+	r.claimed += want - *held
+	*held = want
+}
+
+func (r *reservations) over() bool { return r.claimed > Reservable(r.link) }
+
+// A reload changes the link and the streams one after another, so for a moment
+// too much may be claimed. If that lasts, the stream that changed gives way first,
+// then those that only turned out to be constant, and last the others.
+const (
+	graceIfChanged = time.Second
+	graceIfFound   = 2 * time.Second
+	graceOtherwise = 3 * time.Second
+)
+
+// reserve keeps the link claimed for a constant rate, or gives it up at 0. A
+// stream that is held back asks again with each datagram.
+func (f *flow) reserve(now pacer.Time, rate pacer.Bitrate) {
+	r := f.link
+	if rate == f.constant && !f.heldBack && !r.over() {
+		return
+	}
+	want := f.setup.onWire(rate)
+	if f.constant = rate; want > f.reserved {
+		f.raised = now
+	}
+	grace := graceOtherwise
+	if f.raised >= r.overSince {
+		grace = graceIfChanged
+	} else if !f.setup.alwaysFilled() {
+		grace = graceIfFound
+	}
+	onAir := f.reserved > 0
+	r.set(now, &f.reserved, want)
+	if f.heldBack = want > 0 && r.over() && (!onAir || now.Sub(r.overSince) > grace); f.heldBack {
+		r.set(now, &f.reserved, 0)
+	}
 }
 
 // Reserves returns the rate, with IP and UDP headers, that a stream takes of a
 // link while it is filled. That is certain if it is always filled, and otherwise
-// so only if its input turns out to be a transport stream. The config must be valid.
+// so only if its input turns out to be a transport stream. At [SourceRate] it is a guess.
 func (c Config) Reserves() (rate pacer.Bitrate, certain bool) {
 	s, _ := c.setUp()
-	if s.onWire(s.bitrate) == 0 || s.mode == Packets && !s.Fill || s.Rate == SourceRate {
+	if s.mode == Packets && !s.Fill || s.bitrate > MaxRate {
 		return 0, false
 	}
-	return s.onWire(s.bitrate), s.alwaysFilled()
+	return s.onWire(s.bitrate), s.alwaysFilled() && s.Rate != SourceRate
 }
 
 func (s *setup) alwaysFilled() bool {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/term"
 
@@ -29,10 +30,11 @@ type fileOutput struct {
 	stats     OutputStats
 	recording *recording // nil unless it is a capture
 
-	open    func() (*os.File, error) // if file is not open yet
-	created bool
-	stale   bool   // the file still holds what it held before
-	rename  string // where the file goes once it is whole
+	open      func() (*os.File, error) // if file is not open yet
+	created   bool
+	continues bool   // the file has its start already
+	stale     bool   // the file still holds what it held before
+	rename    string // where the file goes once it is whole
 }
 
 // writesAtFullSpeed reports whether an output is a file, which no reader is waiting on.
@@ -43,7 +45,7 @@ func (e endpoint) writesAtFullSpeed() bool {
 
 // openFileOutput opens an output. If whole is set, a file appears under its
 // name only once it is complete.
-func openFileOutput(e endpoint, input *inputFile, force, whole bool) (*fileOutput, error) {
+func openFileOutput(e endpoint, input *inputFile, s *setup, whole bool) (*fileOutput, error) {
 	o := &fileOutput{stats: OutputStats{Address: e.text}}
 	info, err := os.Stat(e.text)
 	if e.kind == standard {
@@ -61,8 +63,11 @@ func openFileOutput(e endpoint, input *inputFile, force, whole bool) (*fileOutpu
 		return nil, errors.New("it is a directory: name a file in it")
 	case exists && info.Mode()&fs.ModeNamedPipe != 0:
 		o.open = func() (*os.File, error) { return os.OpenFile(e.text, os.O_WRONLY, 0) } // blocks until it has a reader
-	case exists && info.Mode().IsRegular() && !force:
-		return nil, errors.New("the file exists: add --force to overwrite it")
+	case exists && info.Mode().IsRegular() && !whole && slices.Contains(s.Appends, e.text):
+		o.file, err = os.OpenFile(e.text, os.O_WRONLY|os.O_APPEND, 0)
+		o.continues = info.Size() > 0
+	case exists && info.Mode().IsRegular() && !s.Force:
+		return nil, errors.New("the file exists: to overwrite it add --force, or `force = true` in a config")
 	case whole && (!exists || info.Mode().IsRegular()):
 		if o.rename, err = filepath.EvalSymlinks(e.text); err != nil {
 			o.rename = e.text
@@ -100,7 +105,9 @@ func (o *fileOutput) begin() (err error) {
 		o.buffer.Reset(o.behind)
 	}
 	if o.recording != nil && err == nil {
-		o.recording.writer, err = capture.NewWriter(o.buffer)
+		if o.recording.writer, err = capture.NewWriter(o.buffer); o.continues {
+			o.buffer.Reset(o.file) // which drops the header
+		}
 	}
 	return err
 }

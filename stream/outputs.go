@@ -55,7 +55,7 @@ func (s *Stream) openOutput(next *setup, e endpoint) (*opened, error) {
 		}
 		o.outputs = append(o.outputs, viewers)
 	default:
-		file, err := openFileOutput(e, s.file, next.Force, s.whole)
+		file, err := openFileOutput(e, s.file, next, s.whole)
 		if err != nil {
 			return o, err
 		}

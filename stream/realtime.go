@@ -73,7 +73,7 @@ func (w *wiring) connect() (err error) {
 // that one which only turns out to be cannot take its place.
 func (w *wiring) claimLink() {
 	if s := w.flow.setup; s.alwaysFilled() && s.Rate != SourceRate && w.link > 0 {
-		w.flow.reserve(s.bitrate)
+		w.flow.reserve(timer.Now(), s.bitrate)
 	}
 }
 
@@ -102,7 +102,7 @@ func (w *wiring) wait(ctx context.Context) {
 		w.flow.finish()
 		w.disconnect()
 		w.Remove(&w.slot)
-		w.claim(&w.flow.reserved, 0)
+		w.set(timer.Now(), &w.flow.reserved, 0)
 		delete(w.wirings, w)
 	})
 }

@@ -153,7 +153,7 @@ func (r *rtcpRelay) fromReceiver(now pacer.Time, o *netOutput, d udp.Datagram, b
 }
 
 func (r *rtcpRelay) send(now pacer.Time, from *udp.Socket, data []byte, to netip.AddrPort) bool {
-	r.wiring.thread.Charge(now, pacer.Size(udp.Address{Host: to.Addr()}.OnWire(len(data))))
+	r.wiring.Charge(now, pacer.Size(udp.Address{Host: to.Addr()}.OnWire(len(data))))
 	return from.Send(now, data, to) == nil
 }
 

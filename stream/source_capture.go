@@ -13,8 +13,8 @@ import (
 	"evenflow/internal/udp"
 )
 
-// longestSilence is what a longer one in a capture is cut down to.
-const longestSilence = 10 * time.Second
+// LongestSilence is what a longer one in a capture is cut down to.
+const LongestSilence = 10 * time.Second
 
 // holdsCapture reports whether a regular file is a capture.
 func (in *inputFile) holdsCapture() bool {
@@ -42,7 +42,7 @@ func newCaptureSource(file *inputFile, filter capture.Filter) (*captureSource, e
 		return nil, err
 	}
 	reader, err := capture.NewReader(content)
-	return &captureSource{reader, filter, capture.Clock{Longest: longestSilence}}, err
+	return &captureSource{reader, filter, capture.Clock{Longest: LongestSilence}}, err
 }
 
 func (c *captureSource) read(buffer []byte) (chunk, error) {
@@ -79,6 +79,9 @@ func (s *setup) chooseFlow(ctx context.Context, file *inputFile) error {
 		return errors.Join(s.faults...)
 	}
 	first := flows[0]
+	if s.mode == TS && first.Kind != analysis.TS && first.Kind != analysis.TSInRTP {
+		return s.inputFault(fmt.Errorf("%s is no transport stream: leave out the mode, and send it to the network or a .pcap file", first.Title()))
+	}
 	if len(flows) == 1 {
 		own, _ := capture.ParseFilter(first.Selector)
 		s.filter = append(s.filter, own...)

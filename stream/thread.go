@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"evenflow/internal/engine"
+	"evenflow/internal/timer"
 	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
@@ -36,13 +37,16 @@ func loadOf(s *setup) int64 { return int64(s.bitrate/8/usualPacket+1) * int64(le
 
 func (t *thread) unload(s *setup) { t.load.Add(-loadOf(s)) }
 
-// setLink changes the link, and has the constant streams claim it afresh.
+// setLink changes the link. Reservations stand for as long as they fit.
 func (t *thread) setLink(rate pacer.Bitrate, budget *engine.Budget) {
 	t.Do(func() {
 		t.SetLink(rate, budget, false)
-		t.reservations = reservations{link: rate}
+		t.link, t.overSince = rate, timer.Now()
 		for w := range t.wirings {
-			w.flow.constant, w.flow.reserved, w.flow.heldBack = 0, 0, false
+			if rate == 0 {
+				t.set(0, &w.flow.reserved, 0)
+				w.flow.constant = 0
+			}
 			w.claimLink()
 		}
 	})

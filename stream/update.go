@@ -29,7 +29,8 @@ func (s *Stream) Update(ctx context.Context, c Config) error {
 	if !s.setup.canBecome(next) {
 		return ErrNeedsRestart
 	}
-	if reflect.DeepEqual(next.Config, s.setup.Config) {
+	same := next.Config
+	if same.Appends = s.setup.Appends; reflect.DeepEqual(same, s.setup.Config) {
 		return nil
 	}
 	if !live || s.ended {
@@ -47,7 +48,7 @@ func (s *Stream) Update(ctx context.Context, c Config) error {
 func (s *setup) canBecome(next *setup) bool {
 	c := next.Config
 	c.Rate, c.Buffer, c.Burst, c.Precision, c.Priority = s.Rate, s.Buffer, s.Burst, s.Precision, s.Priority
-	c.Urgent, c.OnIdle, c.Outputs, c.Force = s.Urgent, s.OnIdle, s.Outputs, s.Force
+	c.Urgent, c.OnIdle, c.Outputs, c.Force, c.Appends = s.Urgent, s.OnIdle, s.Outputs, s.Force, s.Appends
 	return reflect.DeepEqual(c, s.Config) && reflect.DeepEqual(next.formats, s.formats) && reflect.DeepEqual(next.listens, s.listens) &&
 		next.publishToken == s.publishToken && next.viewToken == s.viewToken && next.packets == s.packets &&
 		(next.Rate == SourceRate) == (s.Rate == SourceRate) && (next.mode == s.mode || s.input.kind == file)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -74,6 +75,9 @@ func (c Config) Check() (notes []string, err error) {
 	for _, e := range append([]endpoint{s.input}, s.outputs...) {
 		if _, err := e.address.InterfaceIndex(); err != nil {
 			s.notef("%q: %v", e.text, err)
+		}
+		if _, err := os.Stat(filepath.Dir(e.text)); err != nil && e.kind == file {
+			s.notef("%q: its folder is missing", e.text)
 		}
 	}
 	if _, err := os.Stat(s.Input); err != nil && s.input.kind == file {

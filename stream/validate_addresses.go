@@ -134,8 +134,8 @@ func (s *setup) checkSDPOut() {
 	switch {
 	case !slices.ContainsFunc(s.outputs, func(e endpoint) bool { return e.address.RTP }):
 		s.faultf("sdp_out", "it describes an rtp:// output, and there is none: add one, or leave it out")
-	case s.formats == nil && s.input.kind != whip:
-		s.faultf("sdp_out", "the input's codecs are not known: use an SDP file or whip:// as the input, or name the codec")
+	case s.input.kind != description && s.input.kind != whip:
+		s.faultf("sdp_out", "the input's payload types are not known: use the encoder's SDP file as the input")
 	case s.input.kind == description && sameFile(s.SDPOut, s.Input):
 		s.faultf("sdp_out", "%q is the input, which would be destroyed: write to another file", s.SDPOut)
 	case missing == nil && !s.Force && (err != nil || old != "" && !strings.Contains(old, "\ns=evenflow")):

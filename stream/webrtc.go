@@ -3,6 +3,7 @@ package stream
 import (
 	"crypto/tls"
 	"errors"
+	"net"
 	"net/netip"
 	"os"
 	"slices"
@@ -59,7 +60,8 @@ func (s *setup) hasViewers() bool {
 func (s *setup) checkWebRTC() {
 	if s.input.kind == whip {
 		s.publishToken = s.token("publish_token_file", s.PublishTokenFile, PublishTokenVariable)
-		if s.publishToken == "" && s.PublishTokenFile == "" && !s.input.web.OnLoopback() {
+		proxied := s.PublicAddress != "" && s.PublicAddress != "localhost" && !net.ParseIP(s.PublicAddress).IsLoopback()
+		if s.publishToken == "" && s.PublishTokenFile == "" && (proxied || !s.input.web.OnLoopback()) {
 			s.faultf("input", "%q lets anyone on the network publish: set %s, or name a publish token file", s.Input, PublishTokenVariable)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"strconv"
 	"sync"
 	"time"
 
@@ -62,6 +63,9 @@ func (c *analyzeCommand) Run() error {
 	}
 	if err := checkReplaceable(c.HTML); err != nil {
 		return usageError("html", err)
+	}
+	if c.Duration <= 0 {
+		return usageError("duration", errors.New("it must be above zero, such as 10s"))
 	}
 	options := analysis.Options{Filter: filter, Rate: c.Rate, ClockRate: int(c.ClockRate), Plots: c.HTML != ""}
 	var rows *report.CSV
@@ -162,8 +166,10 @@ func analyzeFile(ctx context.Context, name string, options analysis.Options) (*a
 		defer file.Close()
 	}
 	var content io.Reader = file
-	if info, err := file.Stat(); err == nil && info.Size() > longFile && term.IsTerminal(int(os.Stderr.Fd())) {
-		bar := progressbar.NewOptions64(info.Size(), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionShowBytes(true),
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		content = capture.Interruptible(ctx, file)
+	} else if info.Size() > longFile && term.IsTerminal(int(os.Stderr.Fd())) {
+		bar := progressbar.NewOptions64(info.Size(), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(strconv.Quote(name)),
 			progressbar.OptionClearOnFinish(), progressbar.OptionThrottle(100*time.Millisecond))
 		defer bar.Close()
 		content = io.TeeReader(file, bar)

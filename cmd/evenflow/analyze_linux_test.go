@@ -62,7 +62,7 @@ func TestAnalyzeLimitsAndFaults(t *testing.T) {
 	evenflow(t, "analyze", bursty, "--max-delay-factor=50ms").exits(1).says("over the limit of 50 ms")
 	evenflow(t, "analyze", syntheticFile(t, 1), "--max-jitter=1ms").exits(1).says("cannot be checked")
 	evenflow(t, "analyze", bursty, "--max-loss=0.5").exits(2).says("0.1%")
-	evenflow(t, "analyze", bursty, "--flow=9").exits(1).says("no UDP flows")
+	evenflow(t, "analyze", bursty, "--flow=9").exits(1).says("no flow in it matches")
 	evenflow(t, "analyze", bursty, "--html", syntheticFile(t, 1)).exits(2).says("no web page")
 	if p := evenflow(t, "analyze", "main.go", bursty).exits(1).says("neither a capture"); !strings.Contains(p.stdout(), "Bursty") {
 		t.Error("a bad input spoilt a good one")

@@ -71,14 +71,12 @@ func inbound(kind, figure string) string {
 	return fmt.Sprintf(`([...await window.connection?.getStats() ?? []].find(([, s]) => s.type === "inbound-rtp" && s.kind === %q)?.[1].%s ?? 0)`, kind, figure)
 }
 
-// plays waits until the player has decoded some more frames and, if asked, sound.
-func (b tab) plays(withSound bool) {
+// plays waits until the player has decoded some more frames and sound, and has had a sender report.
+func (b tab) plays() {
 	b.t.Helper()
 	b.shows(inbound("video", "framesDecoded")+" > 20 + "+b.eval(inbound("video", "framesDecoded")), "true")
-	if withSound {
-		b.shows(inbound("audio", "totalSamplesReceived")+" - "+inbound("audio", "concealedSamples")+" > 24000", "true")
-		b.shows(`[...await connection.getStats()].filter(([, s]) => s.type === "remote-outbound-rtp").length > 0`, "true")
-	}
+	b.shows(inbound("audio", "totalSamplesReceived")+" - "+inbound("audio", "concealedSamples")+" > 24000", "true")
+	b.shows(`[...await connection.getStats()].filter(([, s]) => s.type === "remote-outbound-rtp").length > 0`, "true")
 }
 
 // picture keeps a picture of the page, if asked to, for a person to look at.
@@ -112,7 +110,7 @@ func TestBrowserPlaysRTPFromAnSDPFile(t *testing.T) {
 			awaitFile(t, sdp)
 			relay := evenflow(t, "relay", sdp, "whep://127.0.0.1:8889/live", "--rate", "4M", fmt.Sprint("--fill=", i == 1)).says("relaying")
 			page := open(player)
-			page.plays(true)
+			page.plays()
 			page.picture("player")
 			page.close()
 			relay.signal(os.Interrupt).exits(0)
@@ -125,7 +123,7 @@ func TestBrowserPlaysAPipedTransportStreamOrIsToldWhyNot(t *testing.T) {
 	inBrowser(t, func(open func(string) tab) {
 		const line = "ffmpeg -v error %s %s -f mpegts - | evenflow relay - whep://127.0.0.1:%d/live --rate 4M"
 		shell(t, line, livePicture, forBrowsers+" -c:a libopus", 8889).says("relaying")
-		open(player).plays(true)
+		open(player).plays()
 		shell(t, line, livePicture, "-c:v libx264 -preset veryfast -bf 2 -c:a aac", 8890).says("`-bf 0`").says("`-c:a libopus`")
 		open("http://127.0.0.1:8890/live").shows("document.body.innerText", "-bf 0")
 	})
@@ -149,11 +147,11 @@ func TestBrowserPublishesToFFmpegAndToAViewerWhoStays(t *testing.T) {
 			t.Errorf("ffmpeg decoded only\n%s", frames)
 		}
 		viewer := open(player)
-		viewer.plays(true)
+		viewer.plays()
 		session := viewer.eval("session")
 		publisher.close()
 		publisher = publish("0")
-		if viewer.plays(true); viewer.eval("session") != session {
+		if viewer.plays(); viewer.eval("session") != session {
 			t.Error("the viewer had to connect again")
 		}
 
@@ -163,7 +161,7 @@ func TestBrowserPublishesToFFmpegAndToAViewerWhoStays(t *testing.T) {
 			if (track.kind === "video") t.setCodecPreferences(RTCRtpReceiver.getCapabilities("video").codecs.filter(c => c.mimeType === "video/AV1"));
 		})(RTCPeerConnection.prototype.addTransceiver)`)
 		viewer.shows(`[...await connection.getStats().catch(() => [])].map(([, s]) => s.mimeType)`, "video/AV1")
-		viewer.plays(true)
+		viewer.plays()
 	})
 }
 
@@ -178,7 +176,7 @@ func TestFFmpegPublishesByWHIP(t *testing.T) {
 		args := fmt.Sprintf("-nostdin -v error %s %s -profile:v baseline -c:a libopus -ac 2 -authorization sesame -f whip http://127.0.0.1:8889/cam", livePicture, forBrowsers)
 		command(t, program, strings.Fields(args)...).start()
 		open(player).shows("document.body.innerText", "token")
-		open(player + "#token=peekaboo").plays(true)
+		open(player + "#token=peekaboo").plays()
 		s.await("cam", "watched", func(r streamReport) bool { return r.Viewers == 1 })
 		_, metrics := s.get("/metrics")
 		_, api := s.get("/api/streams")
@@ -190,7 +188,7 @@ func TestFFmpegPublishesByWHIP(t *testing.T) {
 
 func TestStatusPageWithTwoHundredStreams(t *testing.T) {
 	inBrowser(t, func(open func(string) tab) {
-		config := loopTable("news", 3000, `rate = "4M"`) + loopTable("<img src=x onerror=alert(1)>", 3004, `rate = "2M"`) +
+		config := loopTable("news", 3000, `rate = "4M"`) + loopTable("<img src=x> sport", 3004, `rate = "2M"`) +
 			streamTable("studio", "udp://239.1.1.1:5000?iface=none0", "udp://127.0.0.1:9", `rate = "8M"`)
 		for i := range uint16(197) {
 			config += loopTable(fmt.Sprint("channel ", i), 3008+4*i, `rate = "1M"`)

@@ -162,6 +162,23 @@ func TestStreamThatTurnsOutConstantIsHeldBackAlone(t *testing.T) {
 	s.await("late", "held back", func(r streamReport) bool { return r.Sent == 0 && len(r.Alarms) > 0 && r.Alarms[0].Kind == "held_back" })
 	s.reload("[link]\nrate = \"5M\"\n" + streams)
 	s.awaitState("late", "good")
+
+	// A reload that moves the link and the rates together takes nothing off air.
+	heldBack := func() string {
+		_, metrics := s.get("/metrics")
+		return strings.Join(regexp.MustCompile(`cause="held_back".*`).FindAllString(metrics, -1), " ")
+	}
+	before := heldBack()
+	for range 5 {
+		s.reload("[link]\nrate = \"17M\"\n" + strings.ReplaceAll(streams, "2M", "8M"))
+		s.reload("[link]\nrate = \"5M\"\n" + streams)
+	}
+	if time.Sleep(200 * time.Millisecond); heldBack() != before {
+		t.Errorf("%s became %s", before, heldBack())
+	}
+	s.reload("[link]\nrate = \"3M\"\n" + streams)
+	s.awaitState("late", "degraded")
+	s.awaitState("sure", "good")
 }
 
 func TestFiftyReloadsDisturbNoUntouchedStreamAndLeakNothing(t *testing.T) {
@@ -209,6 +226,21 @@ func TestFiftyReloadsDisturbNoUntouchedStreamAndLeakNothing(t *testing.T) {
 		t.Error("not every change was made in place")
 	}
 	s.signal(syscall.SIGTERM).exits(0)
+}
+
+func TestRestartGoesOnWithARecording(t *testing.T) {
+	t.Parallel()
+	port, recording := testkit.Port(t), filepath.Join(t.TempDir(), "out.pcap")
+	config := streamTable("recorder", testkit.URL("udp", port), recording, `rate = "8M"`)
+	s := startService(t, config)
+	for _, change := range []string{`latency = "1s"`, `force = true`} {
+		testkit.NewPeer(t, 0).Send(port, burst(30)...)
+		s.reload(config + change)
+	}
+	s.signal(syscall.SIGTERM).exits(0)
+	if f := flowsOf(t, evenflow(t, "analyze", recording, "--json"))[0]; f.Packets != 60 {
+		t.Errorf("%+v", f)
+	}
 }
 
 func TestRemovedStreamDrains(t *testing.T) {

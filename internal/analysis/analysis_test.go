@@ -183,7 +183,7 @@ func TestTimestampsThatStepBackOrLeapYears(t *testing.T) {
 		add(a, at, 5004, rtpPacket(0, i, 8*i, 1, nil))
 	}
 	r := a.Finish()
-	if f := r.Flows[0]; f.Gap.Min != 1 || f.Gap.Max < 6e11 || len(f.Series.Bins) > seriesBins || len(r.Warnings) != 1 {
+	if f := r.Flows[0]; f.Gap.Min != 1 || f.Gap.Max < 6e11 || len(f.Series.Bins) > seriesBins || len(r.Warnings) != 2 {
 		t.Errorf("%+v; %v", f, r.Warnings)
 	}
 	near(t, "the median gap", r.Flows[0].Gap.P50, 1, 0.001)
@@ -211,5 +211,40 @@ func TestMillionFlowsStayWithinBoundsAndHideNoStream(t *testing.T) {
 	}
 	if memory.HeapAlloc > 20<<20 || r.Flows[0].Packets != 4999 || total != flows+4999 || len(r.Warnings) != 1 {
 		t.Errorf("%d bytes in use; %d packets accounted for; %+v", memory.HeapAlloc, total, r.Flows[0])
+	}
+}
+
+func TestPauseIsSeenAndIsNoBurst(t *testing.T) {
+	for _, rate := range []pacer.Bitrate{0, 8 * pacer.Mbps} {
+		a := New("", Options{Rate: rate})
+		for i := range 4000 {
+			add(a, time.Duration(i+i/2000*3000)*ms, 5004, rtpPacket(96, i, 90*i, 1, make([]byte, 988)))
+		}
+		f := a.Finish().Flows[0]
+		if near(t, "the delay factor", f.DelayFactor, 3001, 0.01); f.Burst.Packets != 1 || f.ClockRate != 90000 {
+			t.Errorf("%+v", f)
+		}
+	}
+}
+
+func TestOutageLongerThanHalfTheSequenceIsLoss(t *testing.T) {
+	a := New("", Options{})
+	for i := range 50_000 {
+		if i < 5000 || i >= 45_000 {
+			add(a, time.Duration(i)*4*time.Microsecond, 5004, rtpPacket(96, i, 0, 1, nil))
+		}
+	}
+	near(t, "loss", a.Finish().Flows[0].Lost, 40_000, 0)
+}
+
+func TestStrayPayloadTypesAndSTUNDoNotDefineAFlow(t *testing.T) {
+	a := New("", Options{ClockRate: 48000})
+	add(a, 0, 9000, []byte("\x00\x01\x00\x00\x21\x12\xa4\x42"))
+	for i := range 200 {
+		add(a, time.Duration(i)*20*ms, 5004, rtpPacket(map[bool]uint8{true: 13, false: 111}[i%100 == 0], i, 960*i, 1, nil))
+		add(a, time.Duration(i)*20*ms, 9000, make([]byte, 5))
+	}
+	if flows := a.Finish().Main(); len(flows) != 2 || flows[0].Jitter.Max != 0 || flows[0].PayloadType != 111 {
+		t.Errorf("%+v", flows[0])
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"net/netip"
 	"slices"
+	"time"
 
 	"evenflow/internal/capture"
 	"evenflow/internal/mpegts"
@@ -38,6 +39,10 @@ type Options struct {
 	Rate pacer.Bitrate
 	// ClockRate, if set, is that of every dynamic payload type.
 	ClockRate int
+	// AsOne measures all that is chosen as one flow of plain UDP.
+	AsOne bool
+	// LongestSilence, if set, shortens any longer one.
+	LongestSilence time.Duration
 	// Plots keeps each flow's course over time.
 	Plots bool
 	// Each, if set, is told of each packet once its flow is known.
@@ -70,6 +75,7 @@ type pair struct {
 	sniffed     int
 	nameService bool
 	lone        []byte
+	labelled    int // how many more of its first packets were of that protocol than not
 	protocol    string
 }
 
@@ -101,17 +107,24 @@ func (a *Analyzer) Add(d *capture.Datagram) {
 		a.sessions.read(d.Data)
 	}
 	if !a.Filter.Chooses(d) {
-		a.result.Skipped["not chosen by --flow"]++
+		a.result.Skipped[notChosen]++
 		return
 	}
-	c := a.pairOf(addresses{d.From, d.To})
+	key := addresses{d.From, d.To}
+	if a.AsOne && len(a.flows) > 0 {
+		key = a.flows[0].pair.addresses
+	}
+	c := a.pairOf(key)
+	if a.AsOne && c.other == nil {
+		c.other = a.open(c, UDP, 0)
+	}
 	p := packet{
 		at: d.At, size: int32(d.Size), cut: d.Cut, mayBeRTP: mayBeRTP && !c.nameService,
 		timestamp: header.Timestamp, ssrc: header.SSRC, sequence: header.Sequence, kind: header.PayloadType, marker: header.Marker,
 	}
 	if f := c.sources[p.ssrc]; p.mayBeRTP && f != nil {
 		a.observe(f, &p, d.Data)
-	} else if c.other != nil && c.other.kind == TS {
+	} else if c.other != nil && (c.other.kind == TS || a.AsOne) {
 		a.observe(c.other, &p, d.Data)
 	} else {
 		a.sort(c, &p, d)
@@ -160,8 +173,13 @@ func (a *Analyzer) sort(c *pair, p *packet, d *capture.Datagram) {
 	if c.sniffed++; c.sniffed <= sniffCount || p.mayBeRTP && p.kind == rtp.PayloadTypeTS {
 		carriage = c.carriageOf(d)
 	}
-	if c.sniffed == 1 {
-		c.protocol = protocolOf(c.addresses, d.Data)
+	if c.sniffed <= sniffCount && !p.mayBeRTP {
+		if protocol := protocolOf(c.addresses, d.Data); protocol != "" {
+			c.protocol = protocol
+			c.labelled++
+		} else {
+			c.labelled--
+		}
 	}
 	switch {
 	case carriage == mpegts.Bare && c.other == nil:
@@ -258,7 +276,10 @@ func (a *Analyzer) releaseOldest(c *pair) {
 	a.unsorted--
 }
 
-const tooManyFlows = "in flows beyond the limit"
+const (
+	tooManyFlows = "in flows beyond the limit"
+	notChosen    = "not chosen by --flow"
+)
 
 // open starts a flow, or returns nil if there are too many. Half the places are kept for media.
 func (a *Analyzer) open(c *pair, kind Kind, ssrc uint32) *flow {

@@ -3,11 +3,10 @@ package analysis
 import (
 	"bytes"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
-
-	"github.com/pion/sdp/v3"
 
 	"evenflow/pacer"
 	"evenflow/rtp"
@@ -29,21 +28,29 @@ const (
 	mostSessionEntries = 1 << 15
 )
 
-// timing measures an RTP flow's jitter. Until the clock rate is known it does so
+// timing measures the jitter of an RTP flow's main payload type: comfort noise and
+// key presses have other clocks, or none. Until the clock rate is known it measures
 // at every usual rate, so that one pass is enough.
 type timing struct {
 	payloadType uint8
+	lead        int // how many more packets have had that type than not
 	source      string
 	jitters     []rtp.Jitter
 
-	timestamp       uint32
-	ticks, furthest int64 // since the first packet
-	furthestAt      pacer.Time
+	// The highest timestamp and when it came, and the ticks and time of the steps between such.
+	highest   uint32
+	highestAt pacer.Time
+	ticks     int64
+	span      time.Duration
 }
 
 func (t *timing) observe(a *Analyzer, at addresses, now pacer.Time, p *packet) {
-	if t.jitters == nil {
-		t.payloadType, t.timestamp = p.kind, p.timestamp
+	if p.kind != t.payloadType && t.lead > 1 {
+		t.lead--
+		return
+	}
+	if p.kind != t.payloadType || t.jitters == nil {
+		*t = timing{payloadType: p.kind, highest: p.timestamp, highestAt: now}
 		rates := usualClockRates
 		if rate, source := a.clockRate(at, p.kind); rate > 0 {
 			rates, t.source = []int{rate}, source
@@ -52,19 +59,25 @@ func (t *timing) observe(a *Analyzer, at addresses, now pacer.Time, p *packet) {
 			t.jitters = append(t.jitters, rtp.Jitter{ClockRate: rate})
 		}
 	}
+	t.lead++
 	for i := range t.jitters {
 		t.jitters[i].Observe(now, p.timestamp)
 	}
-	t.ticks += int64(int32(p.timestamp - t.timestamp))
-	if t.timestamp = p.timestamp; t.ticks > t.furthest {
-		t.furthest, t.furthestAt = t.ticks, now
-		if len(t.jitters) == len(usualClockRates) && now.Sub(0) > narrowAfter {
+	// A jump or a pause says nothing of the clock's rate.
+	const jump, pause = 200_000, 750 * time.Millisecond
+	step, passed := int64(int32(p.timestamp-t.highest)), now.Sub(t.highestAt)
+	if step > 0 && step < jump && passed < pause {
+		t.ticks, t.span = t.ticks+step, t.span+passed
+	}
+	if step > 0 || step < -jump {
+		t.highest, t.highestAt = p.timestamp, now
+		if len(t.jitters) == len(usualClockRates) && t.span > narrowAfter {
 			t.narrow()
 		}
 	}
 }
 
-func (t *timing) estimate() float64 { return float64(t.furthest) / t.furthestAt.Sub(0).Seconds() }
+func (t *timing) estimate() float64 { return float64(t.ticks) / t.span.Seconds() }
 
 // narrow stops measuring at rates that are far from what the flow has shown, if any is near.
 func (t *timing) narrow() {
@@ -81,7 +94,7 @@ func (t *timing) jitter(a *Analyzer, at addresses) (*rtp.Jitter, string) {
 	}
 	rate, source := a.clockRate(at, t.payloadType) // a description may have come since
 	want, within := float64(rate), 0.0
-	if rate == 0 && t.furthestAt.Sub(0) >= estimateOver {
+	if rate == 0 && t.span >= estimateOver {
 		want, within, source = t.estimate(), estimateWithin, "estimate"
 	}
 	i := slices.IndexFunc(t.jitters, func(j rtp.Jitter) bool { return math.Abs(want/float64(j.ClockRate)-1) <= within })
@@ -135,21 +148,18 @@ func (s *sessions) read(message []byte) {
 	if !mayDescribe(message) || len(*s) >= mostSessionEntries {
 		return
 	}
-	start := bytes.Index(message, []byte("v=0"))
-	var description sdp.SessionDescription
-	if start < 0 || description.Unmarshal(message[start:]) != nil {
-		return
-	}
 	if *s == nil {
 		*s = sessions{}
 	}
-	for _, media := range description.MediaDescriptions {
-		alone := sdp.SessionDescription{MediaDescriptions: []*sdp.MediaDescription{media}}
-		for _, name := range media.MediaName.Formats {
-			payloadType, err := strconv.ParseUint(name, 10, 7)
-			if codec, codecErr := alone.GetCodecForPayloadType(uint8(payloadType)); err == nil && codecErr == nil {
-				(*s)[format{uint16(media.MediaName.Port.Value), uint8(payloadType)}] = int(codec.ClockRate)
-			}
+	var port uint64
+	for _, line := range sdpLine.FindAllSubmatch(message, -1) {
+		if line[1] != nil {
+			port, _ = strconv.ParseUint(string(line[1]), 10, 16)
+		} else if payloadType, err := strconv.ParseUint(string(line[2]), 10, 7); err == nil {
+			(*s)[format{uint16(port), uint8(payloadType)}], _ = strconv.Atoi(string(line[3]))
 		}
 	}
 }
+
+// sdpLine picks out the only two lines that matter. What telephones send is often not valid enough for a parser.
+var sdpLine = regexp.MustCompile(`(?m)^(?:m=\w+ +(\d+)|a=rtpmap: *(\d+) +[^/\s]+/(\d{1,9}))`)

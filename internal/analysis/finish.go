@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"evenflow/internal/meter"
 	"evenflow/internal/mpegts"
@@ -19,9 +20,11 @@ func (a *Analyzer) Finish() *Result {
 	a.sortRest()
 	r := &a.result
 	var steps int64
+	var longest time.Duration
 	for _, f := range a.flows {
 		r.Flows = append(r.Flows, f.finish(a))
 		steps += f.clock.Steps
+		longest = max(longest, f.longest)
 	}
 	slices.SortStableFunc(r.Flows, func(x, y *Flow) int { return cmp.Compare(y.Bytes, x.Bytes) })
 	if !slices.ContainsFunc(r.Flows, func(f *Flow) bool { return !f.Minor }) {
@@ -32,6 +35,9 @@ func (a *Analyzer) Finish() *Result {
 	nameFlows(r.Flows)
 	if steps > 0 {
 		r.warnf("timestamps step back %d times; those gaps are left out", steps)
+	}
+	if longest > time.Hour {
+		r.warnf("a flow is silent for %v; if that is the capture's clock stepping, its mean rate is wrong", longest.Round(time.Minute))
 	}
 	if n := r.Skipped[tooManyFlows]; n > 0 {
 		r.warnf("there are more flows than can be measured at once (%d, half of them plain UDP), so %d packets were left out: choose with --flow", MaxFlows, n)
@@ -94,7 +100,7 @@ func (f *flow) finish(a *Analyzer) *Flow {
 	r := &Flow{
 		Input: a.result.Name, Kind: f.kind, SSRC: knownIf(f.isRTP(), f.ssrc),
 		Packets: f.packets, Bytes: int64(f.bytes), Cut: f.cut, Seconds: knownIf(arrived || length > 0, length.Seconds()),
-		Lost: knownIf(f.isRTP(), f.sequence.Lost), Duplicates: knownIf(f.isRTP(), f.sequence.Duplicates), Reordered: knownIf(f.isRTP(), f.sequence.Reordered),
+		Lost: knownIf(f.isRTP(), f.sequence.Lost), Duplicates: knownIf(f.isRTP() || f.repeated > 0, f.sequence.Duplicates+f.repeated), Restarts: knownIf(f.isRTP(), f.sequence.Restarts), Reordered: knownIf(f.isRTP(), f.sequence.Reordered),
 		Gap: Gaps{
 			Min: knownIf(spaced, millis(f.least)), Mean: knownIf(spaced, millis(length)/Figure(f.gapCount)),
 			Percentiles: percentiles(spaced, f.gaps),
@@ -121,7 +127,10 @@ func (f *flow) finish(a *Analyzer) *Flow {
 		r.From, r.To = &f.pair.from, &f.pair.to
 	}
 	if f.kind == UDP {
-		r.Protocol, r.Minor = f.pair.protocol, f.pair.protocol != "" || f.packets < fewestPackets
+		if f.pair.labelled > 0 {
+			r.Protocol = f.pair.protocol
+		}
+		r.Minor = r.Protocol != "" || f.packets < fewestPackets
 	}
 	if f.isRTP() {
 		if j, source := f.timing.jitter(a, f.pair.addresses); j != nil {

@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"bytes"
 	"net/netip"
 	"time"
 
@@ -37,6 +38,8 @@ type flow struct {
 	sequence rtp.Sequence
 	timing   timing
 	monitor  *mpegts.Monitor
+	opening  []byte // of the last datagram of a bare transport stream
+	repeated int64
 
 	// Media packets lost or out of order in the present second, and in the worst.
 	second           int64
@@ -61,7 +64,7 @@ func (a *Analyzer) newFlow(kind Kind) *flow {
 	} else if n < fineFlows {
 		resolution = meter.Fine
 	}
-	f := &flow{kind: kind, gaps: meter.NewDurations(resolution)}
+	f := &flow{kind: kind, clock: capture.Clock{Longest: a.LongestSilence}, gaps: meter.NewDurations(resolution)}
 	f.arrivals = meter.Arrivals{Rate: a.Rate, Budget: &a.kept, Spacing: meter.Spacing{Errors: meter.NewDurations(resolution)}}
 	if a.Plots && len(a.flows) < plottedFlows {
 		f.series = newSeries()
@@ -98,12 +101,19 @@ func (f *flow) observe(a *Analyzer, p *packet, data []byte) {
 	if p.cut {
 		f.cut++
 	}
+	var likely int64 // packets in this gap, at the flow's pace so far
+	if gap > time.Millisecond && f.now > 0 {
+		likely = int64(float64(gap) / float64(f.now) * float64(f.packets-1))
+	}
+	if f.kind == TS && f.repeats(data) {
+		data = nil
+	}
 	f.arrive(now, gap, size)
 
 	var missed int64
 	if f.isRTP() {
 		duplicates := f.sequence.Duplicates
-		missed = int64(f.sequence.Observe(p.sequence))
+		missed = int64(f.sequence.Observe(p.sequence, likely))
 		f.timing.observe(a, f.pair.addresses, now, p)
 		if f.kind == TSInRTP {
 			missed *= int64(size / mpegts.PacketSize)
@@ -146,6 +156,21 @@ func (f *flow) arrive(now pacer.Time, gap time.Duration, size pacer.Size) {
 	if f.series != nil {
 		f.series.add(now, gap, size)
 	}
+}
+
+// repeats reports whether a datagram of a bare transport stream is the last one again.
+func (f *flow) repeats(data []byte) bool {
+	if len(data) < 2*mpegts.PacketSize {
+		return false
+	}
+	opening := data[:2*mpegts.PacketSize]
+	first := (*mpegts.Packet)(opening)
+	if bytes.Equal(opening, f.opening) && opening[0] == 0x47 && first.PID() != mpegts.NullPID && first.HasPayload() {
+		f.repeated++
+		return true
+	}
+	f.opening = append(f.opening[:0], opening...)
+	return false
 }
 
 // look passes data to the transport stream's monitor. It returns the packets

@@ -75,6 +75,9 @@ func (a *Analyzer) finishAfter(err error) *Result {
 }
 
 func (a *Analyzer) readTS(ctx context.Context, content io.Reader) (*Result, error) {
+	if len(a.Filter) > 0 || a.Each != nil {
+		a.result.warnf("--flow and --csv are about datagrams, which a transport stream file does not have")
+	}
 	f := a.newFlow(TS)
 	f.arrivals.Level = nil
 	var elapsed pacer.Time
@@ -140,6 +143,8 @@ func (r *Result) Empty() error {
 	switch {
 	case len(r.Flows) > 0:
 		return nil
+	case r.Skipped[notChosen] > 0:
+		return errors.New("no flow in it matches --flow: `evenflow analyze` without that lists them")
 	case r.Frames == 0 && len(r.Warnings) > 0:
 		return errors.New("it holds no flows: " + r.Warnings[0])
 	case r.Frames == 0:

@@ -84,6 +84,7 @@ type Flow struct {
 	Lost       Figure `json:"lost"`
 	Duplicates Figure `json:"duplicates"`
 	Reordered  Figure `json:"reordered"`
+	Restarts   Figure `json:"sequence_restarts"`
 
 	Rate        Rates       `json:"rate_bps"`
 	Gap         Gaps        `json:"gap_ms"`

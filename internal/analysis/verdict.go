@@ -76,6 +76,7 @@ func faultsOf(f *Flow) (faults []string) {
 	note(f.Lost, "packets are lost (%.0f)")
 	note(f.Duplicates, "packets come twice (%.0f)")
 	note(f.Reordered, "packets are out of order (%.0f)")
+	note(f.Restarts, "the sequence starts over (%.0f), which may hide loss")
 	if f.TS == nil {
 		return faults
 	}

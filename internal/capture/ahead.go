@@ -1,6 +1,10 @@
 package capture
 
-import "context"
+import (
+	"context"
+	"io"
+	"time"
+)
 
 const (
 	batchBytes     = 128 << 10
@@ -71,4 +75,16 @@ func (r *Reader) Each(ctx context.Context, c Consumer) (err error) {
 		spare <- b
 	}
 	return err
+}
+
+// Interruptible returns a reader of a pipe that ends soon after ctx does, even if the pipe is idle.
+func Interruptible(ctx context.Context, pipe io.Reader) io.Reader {
+	const lastWords = 200 * time.Millisecond // its writer may have had the same signal
+	r, w := io.Pipe()
+	go func() {
+		_, err := io.Copy(w, pipe)
+		w.CloseWithError(err)
+	}()
+	context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, func() { w.CloseWithError(context.Cause(ctx)) }) })
+	return r
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"unicode"
@@ -92,8 +93,15 @@ func (r *reader) checkSettings(f *File) {
 		}
 		if host == "" {
 			host = "127.0.0.1"
+		} else if strings.Trim(host, "0123456789.") == "" && net.ParseIP(host) == nil {
+			r.faultf(place{"status", 0}, "listen", "%q is not an IP address: it needs four numbers from 0 to 255", host)
 		}
 		f.Status.Listen = net.JoinHostPort(host, port)
+	}
+	if cpu := f.Engine.CPU; cpu != nil && *cpu < 0 {
+		r.faultf(place{"engine", 0}, "cpu", "CPUs count from 0: leave it out for no pinning")
+	} else if cpu != nil && *cpu >= runtime.NumCPU() {
+		f.Notes = append(f.Notes, fmt.Sprintf("[engine]: only %d CPUs are open to this process, so CPU %d may not be one of them", runtime.NumCPU(), *cpu))
 	}
 	if err := stream.CheckLink(f.Link.Rate); err != nil {
 		r.faultf(place{"link", 0}, "rate", "%w", err)
@@ -108,7 +116,6 @@ func (r *reader) checkStreams(f *File) {
 		r.faultf(place{}, "", "there are %d [[stream]] tables: give from 1 to %d", len(f.Streams), MaxStreams)
 		return
 	}
-	var valid []int
 	var configs []stream.Config
 	seen := map[string]place{}
 	for i := range f.Streams {
@@ -124,9 +131,7 @@ func (r *reader) checkStreams(f *File) {
 		s.AwaitRoutes = true
 		s.resolvePaths(filepath.Dir(r.path))
 		notes, err := s.Check()
-		if r.configFaults(at, err); err == nil {
-			valid = append(valid, i)
-		}
+		r.configFaults(at, err)
 		f.note(s, notes...)
 		if _, port, _ := net.SplitHostPort(f.Status.Listen); port != "" && s.ServesOn(port) {
 			r.faultf(place{"status", 0}, "listen", "stream %q has WebRTC on port %s: choose another", s.Name, port)
@@ -136,7 +141,7 @@ func (r *reader) checkStreams(f *File) {
 	for i, err := range stream.Conflicts(r.names, configs) {
 		r.configFaults(place{"stream", i}, err)
 	}
-	r.checkLink(f, valid)
+	r.checkLink(f)
 }
 
 func (f *File) note(s *Stream, notes ...string) {
@@ -165,13 +170,13 @@ func (s *Stream) resolvePaths(folder string) {
 }
 
 // checkLink refuses a link that is too small for the constant streams, and points out where it may turn out so.
-func (r *reader) checkLink(f *File, valid []int) {
+func (r *reader) checkLink(f *File) {
 	if f.Link.Rate == 0 {
 		return
 	}
 	var certain, possible pacer.Bitrate
 	var doubtful []*Stream
-	for _, i := range valid {
+	for i := range f.Streams {
 		switch rate, sure := f.Streams[i].Reserves(); {
 		case sure:
 			certain += rate
@@ -186,14 +191,14 @@ func (r *reader) checkLink(f *File, valid []int) {
 	} else if certain+possible > room {
 		for _, s := range doubtful {
 			f.note(s, fmt.Sprintf("if its input turns out to be a transport stream it reserves its rate, and may be held back, "+
-				"as all that could would need a link of %v: set its mode to packets or ts", enough(certain+possible)))
+				"as all that could may need a link of %v: set its mode to packets, or to ts with a rate in bits a second", enough(certain+possible)))
 		}
 	}
 }
 
 // configFaults records the faults that package stream found.
 func (r *reader) configFaults(at place, err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // walks the tree itself
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, each := range joined.Unwrap() {
 			r.configFaults(at, each)
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"reflect"
 	"slices"
@@ -75,6 +76,7 @@ func canonical(key string) string { return strings.ReplaceAll(strings.ToLower(ke
 
 func (r *reader) readTables(tables map[string]any, f *File) {
 	singles := map[string]any{"status": &f.Status, "link": &f.Link, "log": &f.Log, "engine": &f.Engine}
+	seen := map[string]bool{}
 	for _, key := range slices.Sorted(maps.Keys(tables)) {
 		name := canonical(key)
 		table, isTable := tables[key].(map[string]any)
@@ -84,7 +86,10 @@ func (r *reader) readTables(tables map[string]any, f *File) {
 			r.readStreams(list, f)
 		case name == "stream":
 			r.faultf(place{}, key, "write each stream under [[stream]], with two brackets and in lower case")
+		case singles[name] != nil && seen[name]:
+			r.faultf(place{}, key, "it is given twice, in two spellings: leave one out")
 		case singles[name] != nil && isTable:
+			seen[name] = true
 			r.readTable(place{name, 0}, table, singles[name])
 		case singles[name] != nil:
 			r.faultf(place{}, key, "it is one table: write [%s], with its keys on the lines below", name)
@@ -235,6 +240,10 @@ func assignText(field reflect.Value, text string) error {
 		depth, err := pacer.ParseDepth(text)
 		if *target = depth.Time; err != nil || depth.Size > 0 {
 			return fmt.Errorf("%q is not a time: write it with a unit, such as \"300ms\"", text)
+		}
+	case *slog.Level:
+		if target.UnmarshalText([]byte(strings.TrimSpace(text))) != nil {
+			return fmt.Errorf("%q is not known: choose info, warn or error", text)
 		}
 	case encoding.TextUnmarshaler:
 		return target.UnmarshalText([]byte(text))

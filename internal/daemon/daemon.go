@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"reflect"
 	"slices"
@@ -29,14 +30,14 @@ const (
 
 // Daemon runs streams.
 type Daemon struct {
-	engine  *stream.Engine
-	log     *slog.Logger
-	ctx     context.Context
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-	pinged  atomic.Int64
-	began   time.Time
-	server  *http.Server
+	engine           *stream.Engine
+	log              *slog.Logger
+	ctx              context.Context
+	cancel           context.CancelFunc
+	running          sync.WaitGroup
+	pinged, retiring atomic.Int64
+	began            time.Time
+	server           *http.Server
 
 	mu           sync.Mutex
 	file         *config.File
@@ -87,30 +88,29 @@ func (d *Daemon) Reload(path string) (*config.File, error) {
 	return d.file, err
 }
 
-func (d *Daemon) apply(file *config.File) (err error) {
+func (d *Daemon) apply(file *config.File) error {
 	if !reflect.DeepEqual(file.Engine, d.file.Engine) {
 		return errors.New("[engine] cannot change while running: restart evenflow")
 	}
-	server := d.server
-	if listen := file.Status.Listen; listen != d.file.Status.Listen {
-		if server = nil; listen != "" {
-			if server, err = status.Serve(listen, d.Snapshot); err != nil {
-				return fmt.Errorf("[status]: %w", err)
-			}
-		}
-	}
 	if err := d.engine.SetLink(file.Link.Rate); err != nil {
-		if server != d.server {
-			closeServer(server)
-		}
 		return fmt.Errorf("[link]: %w", err)
 	}
-	if server != d.server {
-		closeServer(d.server)
-		d.server = server
+	if listen := file.Status.Listen; listen != d.file.Status.Listen {
+		if err := d.serve(listen); err != nil {
+			return errors.Join(fmt.Errorf("[status]: %w", err), d.serve(d.file.Status.Listen), d.engine.SetLink(d.file.Link.Rate))
+		}
 	}
 	d.applyStreams(file)
 	return nil
+}
+
+// serve moves the status server to an address, which may have the port of the old one.
+func (d *Daemon) serve(address string) (err error) {
+	closeServer(d.server)
+	if d.server = nil; address != "" {
+		d.server, err = status.Serve(address, d.Snapshot)
+	}
+	return err
 }
 
 func closeServer(server *http.Server) {
@@ -124,18 +124,27 @@ func (d *Daemon) applyStreams(file *config.File) {
 	for _, r := range d.runners {
 		old[r.name] = r
 	}
+	removed := maps.Clone(old)
+	for _, s := range file.Streams {
+		delete(removed, s.Name)
+	}
+	for _, r := range removed {
+		d.retiring.Add(1)
+		r.retire()
+		go func() {
+			<-r.done
+			d.retiring.Add(-1)
+		}()
+	}
 	var runners []*runner
 	var applied []<-chan struct{}
 	for _, s := range file.Streams {
 		r := old[s.Name]
-		if delete(old, s.Name); r == nil {
+		if r == nil {
 			r = newRunner(d, s.Name)
 			d.running.Go(r.run)
 		}
 		runners, applied = append(runners, r), append(applied, r.configure(s.Config))
-	}
-	for _, r := range old {
-		r.retire()
 	}
 	d.mu.Lock()
 	d.file, d.runners = file, runners

@@ -7,10 +7,13 @@ import (
 	"log/slog"
 	"os"
 	"reflect"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"evenflow/internal/status"
+	"evenflow/pacer"
 	"evenflow/stream"
 )
 
@@ -27,13 +30,17 @@ type runner struct {
 	engine  *stream.Engine
 	log     *slog.Logger
 	name    string
+	done    chan struct{}
 	ctx     context.Context // ends when the stream is to drain for good
 	retire  context.CancelFunc
 	changes chan change
+	// retiring counts the streams that were removed and are draining. They may hold this one's port.
+	retiring *atomic.Int64
 
 	// Owned by the goroutine.
 	wanted  change
-	pending error // why the running stream does not have the wanted config
+	begun   []string // the outputs that it has had open
+	pending error    // why the running stream does not have the wanted config
 
 	mu     sync.Mutex
 	view   status.View
@@ -48,7 +55,7 @@ type change struct {
 }
 
 func newRunner(d *Daemon, name string) *runner {
-	r := &runner{engine: d.engine, log: d.log.With("stream", name), name: name, changes: make(chan change, 1)}
+	r := &runner{engine: d.engine, log: d.log.With("stream", name), name: name, done: make(chan struct{}), retiring: &d.retiring, changes: make(chan change, 1)}
 	r.ctx, r.retire = context.WithCancel(d.ctx)
 	r.view = status.View{Name: name, State: status.Waiting}
 	return r
@@ -66,6 +73,7 @@ func (r *runner) configure(c stream.Config) <-chan struct{} {
 }
 
 func (r *runner) run() {
+	defer close(r.done)
 	r.wanted = <-r.changes
 	for retry, failure := firstRetry, ""; r.ctx.Err() == nil; {
 		began := time.Now()
@@ -115,10 +123,11 @@ func (r *runner) pause(wait <-chan time.Time) {
 // runOnce runs the stream to its end, and reports whether to start it again.
 func (r *runner) runOnce() (again bool, err error) {
 	c := r.wanted.Config
-	s, err := r.engine.Start(r.ctx, c)
+	s, err := r.start(c)
 	if err != nil {
 		return true, err
 	}
+	r.noteBegun(c)
 	if err := s.CheckInterfaces(); err != nil {
 		s.Stop()
 		return true, err
@@ -140,14 +149,42 @@ func (r *runner) runOnce() (again bool, err error) {
 	return !played, s.Wait()
 }
 
+func (r *runner) start(c stream.Config) (*stream.Stream, error) {
+	for c.Appends = r.begun; ; time.Sleep(5 * time.Millisecond) {
+		othersHold := r.retiring.Load() > 0
+		if s, err := r.engine.Start(r.ctx, c); err == nil || !othersHold || r.ctx.Err() != nil {
+			return s, err
+		}
+	}
+}
+
+// noteBegun remembers a config's files, so that a restart goes on with a recording and does not destroy it.
+func (r *runner) noteBegun(c stream.Config) {
+	for _, output := range c.Outputs {
+		if stream.IsPath(output) && !slices.Contains(r.begun, output) {
+			r.begun = append(r.begun, output)
+		}
+	}
+}
+
+// drainLimit is how long a stream may take to drain. A full link may never let it finish.
+func drainLimit(c stream.Config) time.Duration {
+	buffer := c.Buffer.Time
+	if c.Rate > 0 {
+		buffer += pacer.Bitrate(c.Rate).Rate().TimeFor(c.Buffer.Size)
+	}
+	return 3*buffer + c.Latency + 2*time.Second
+}
+
 // attend watches a stream until it ends, and returns why if it was we that ended it.
 func (r *runner) attend(s *stream.Stream) (reason error) {
 	watch := status.Watch{Journal: status.Journal{Log: r.log}}
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	changes, retired := r.changes, r.ctx.Done()
+	var overdue <-chan time.Time
 	end := func(why error) {
-		reason, changes, retired = why, nil, nil
+		reason, changes, retired, overdue = why, nil, nil, time.After(drainLimit(r.snapshot(false).Config))
 		s.Drain()
 	}
 	for r.pending = nil; ; {
@@ -155,6 +192,9 @@ func (r *runner) attend(s *stream.Stream) (reason error) {
 		case <-s.Done():
 			watch.Note(s.Stats())
 			return reason
+		case <-overdue:
+			r.log.Warn("gave up draining", "queued", s.Stats().Queued.Datagrams)
+			s.Stop()
 		case <-retired:
 			end(nil)
 		case r.wanted = <-changes:
@@ -184,8 +224,11 @@ func (r *runner) attend(s *stream.Stream) (reason error) {
 // update brings a running stream to the wanted config, or leaves the reason why not in pending.
 func (r *runner) update(s *stream.Stream) {
 	c, failed := r.wanted.Config, r.pending != nil
-	switch r.pending = s.Update(r.ctx, c); {
+	next := c
+	next.Appends = r.begun
+	switch r.pending = s.Update(r.ctx, next); {
 	case r.pending == nil:
+		r.noteBegun(c)
 		r.show(func(v *status.View) {
 			if !reflect.DeepEqual(v.Config, c) {
 				r.log.Info("changed in place", "rate", c.Rate.String())

@@ -1,6 +1,7 @@
 package meter
 
 import (
+	"cmp"
 	"time"
 
 	"evenflow/internal/ring"
@@ -55,7 +56,7 @@ type Burst struct {
 func (a *Arrivals) Observe(at pacer.Time, size pacer.Size) {
 	full := !a.makeRoom()
 	if a.pending > 0 && (at.Sub(a.back(a.pending).at) >= time.Second || full && a.pending == a.recent.Len()) {
-		a.judge(a.meanUpTo(point{at, a.total}))
+		a.close(point{at, a.total})
 	}
 	if full {
 		a.recent.PopFront()
@@ -92,6 +93,17 @@ func (a *Arrivals) makeRoom() bool {
 	return a.recent.Free() > 0
 }
 
+// close judges the pending packets, whose second ends with the next arrival. If a
+// pause follows them, it would make their mean far too low, so the last one stands.
+func (a *Arrivals) close(next point) {
+	const enough, paused = 8, time.Second * 5 / 4
+	first, perByte := a.back(a.pending), a.meanUpTo(next)
+	if a.pending >= enough && next.at.Sub(first.at) > paused {
+		perByte = cmp.Or(a.perByte, a.meanUpTo(point{first.at.Add(time.Second), next.bytes}))
+	}
+	a.judge(perByte, next.at)
+}
+
 // meanUpTo returns the nanoseconds a byte from the first pending packet to end, or 0 if there is no telling.
 func (a *Arrivals) meanUpTo(end point) float64 {
 	first := a.back(a.pending)
@@ -101,8 +113,8 @@ func (a *Arrivals) meanUpTo(end point) float64 {
 	return float64(end.at-first.at) / float64(end.bytes-first.bytes)
 }
 
-// judge measures the pending packets, against Rate or else the given mean.
-func (a *Arrivals) judge(perByte float64) {
+// judge measures the pending packets, against Rate or else the given mean, up to end.
+func (a *Arrivals) judge(perByte float64, end pacer.Time) {
 	first, count := a.back(a.pending), a.pending
 	if a.pending, a.perByte = 0, perByte; a.Rate > 0 {
 		perByte = 8e9 / float64(a.Rate)
@@ -116,6 +128,7 @@ func (a *Arrivals) judge(perByte float64) {
 	level := func(p point, bytes pacer.Size) float64 {
 		return float64(bytes-first.bytes)*perByte - float64(p.at-first.at)
 	}
+	lowest = min(lowest, level(point{at: end}, a.total))
 	for n := count; n > 0; n-- {
 		p := a.back(n)
 		lowest = min(lowest, level(p, p.bytes))
@@ -153,14 +166,14 @@ func (a *Arrivals) Finish() {
 	}
 	span := a.back(1).at.Sub(a.back(a.pending).at)
 	if a.perByte > 0 && span < time.Second/2 {
-		a.judge(a.perByte)
+		a.judge(a.perByte, a.back(1).at)
 		return
 	}
 	n := 1
 	for n < a.pending-1 && a.back(n).at.Sub(a.back(n+1).at) < span/time.Duration(2*a.pending) {
 		n++
 	}
-	a.judge(a.meanUpTo(a.back(n)))
+	a.judge(a.meanUpTo(a.back(n)), a.back(1).at)
 }
 
 // Peak returns the highest rate over the i-th of PeakWindows.

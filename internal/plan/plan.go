@@ -16,6 +16,7 @@ import (
 	"evenflow/internal/capture"
 	"evenflow/internal/meter"
 	"evenflow/internal/mpegts"
+	"evenflow/internal/udp"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -28,18 +29,26 @@ const (
 
 // Request is what to plan for.
 type Request struct {
-	Input    string        `arg:"" help:"A capture, a transport stream file, or - for stdin."`
-	MaxDelay time.Duration `xor:"goal" placeholder:"TIME" help:"Find the lowest rate that delays no packet by more (200ms, unless a transport stream's latency needs more)."`
-	Rate     pacer.Bitrate `xor:"goal" placeholder:"RATE" help:"Find the delay and buffer that this rate needs."`
-	Flow     string        `placeholder:"FLOW" help:"The flow to plan for, as for analyze. By default, the largest."`
-	Mode     stream.Mode   `default:"auto" help:"As for relay: auto, ts or packets."`
+	Input    string         `arg:"" help:"A capture, a transport stream file, or - for stdin."`
+	MaxDelay *time.Duration `xor:"goal" placeholder:"TIME" help:"Find the lowest rate that delays no packet by more (200ms, unless a transport stream's latency needs more)."`
+	Rate     pacer.Bitrate  `xor:"goal" placeholder:"RATE" help:"Find the delay and buffer that this rate needs."`
+	Flow     string         `placeholder:"FLOW" help:"The flow to plan for, as for analyze. By default, the largest."`
+	Mode     stream.Mode    `default:"auto" help:"As for relay: auto, ts or packets."`
 }
 
 // Plan is settings, and what comes of them.
 type Plan struct {
 	Request
 	Before, After *analysis.Flow
-	Others        int // main flows that are not planned for
+	// Title names what is planned for, and Notes qualify the plan.
+	Title string
+	Notes []string
+	// Limit is the delay that the rate was chosen for.
+	Limit time.Duration
+
+	largest  *analysis.Flow
+	selector string
+	merged   bool // Before is several flows
 
 	Config stream.Config
 	Stats  stream.Stats
@@ -58,12 +67,21 @@ type planner struct {
 
 // Make makes a plan.
 func Make(ctx context.Context, r Request) (*Plan, error) {
-	path, remove, err := rereadable(r.Input)
+	if r.MaxDelay != nil && *r.MaxDelay <= 0 {
+		return nil, &stream.ConfigError{Key: "max-delay", Err: errors.New("it must be above zero, such as 200ms")}
+	}
+	if udp.IsAddress(r.Input) {
+		return nil, &stream.ConfigError{Key: "input", Err: errors.New("a plan needs a recording: make one with `tcpdump -w capture.pcap`")}
+	}
+	path, remove, err := rereadable(ctx, r.Input)
 	if err != nil {
 		return nil, fmt.Errorf("%q: %w", r.Input, err)
 	}
 	defer remove()
 	plan := &Plan{Request: r}
+	if r.MaxDelay != nil {
+		plan.Limit = *r.MaxDelay
+	}
 	if err := plan.chooseFlow(ctx, path); err != nil {
 		return nil, fmt.Errorf("%q: %w", r.Input, err)
 	}
@@ -73,8 +91,8 @@ func Make(ctx context.Context, r Request) (*Plan, error) {
 		err = p.chooseLatency(plan)
 	}
 	if rate == 0 && err == nil {
-		plan.MaxDelay = cmp.Or(plan.MaxDelay, defaultMaxDelay)
-		rate, err = p.lowestRate(plan.MaxDelay)
+		plan.Limit = cmp.Or(plan.Limit, defaultMaxDelay)
+		rate, err = p.lowestRate(plan.Limit)
 		plan.AtMean = rate == p.mean.RoundUp()
 	}
 	if err != nil {
@@ -84,7 +102,7 @@ func Make(ctx context.Context, r Request) (*Plan, error) {
 }
 
 // rereadable returns a path to the input that can be read many times.
-func rereadable(input string) (path string, remove func(), err error) {
+func rereadable(ctx context.Context, input string) (path string, remove func(), err error) {
 	from := os.Stdin
 	if input != "-" {
 		if from, err = os.Open(input); err != nil {
@@ -100,35 +118,11 @@ func rereadable(input string) (path string, remove func(), err error) {
 		return "", nil, err
 	}
 	remove = func() { _ = os.Remove(to.Name()) }
-	_, err = io.Copy(to, from)
+	_, err = io.Copy(to, capture.Interruptible(ctx, from))
 	if err = errors.Join(err, to.Close()); err != nil {
 		remove()
 	}
 	return to.Name(), remove, err
-}
-
-func (plan *Plan) chooseFlow(ctx context.Context, path string) error {
-	filter, err := capture.ParseFilter(plan.Flow)
-	if err != nil {
-		return &stream.ConfigError{Key: "flow", Err: err}
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	result, err := analysis.Read(ctx, plan.Input, file, analysis.Options{Filter: filter})
-	if err == nil {
-		err = result.Empty()
-	}
-	if err != nil {
-		return err
-	}
-	main := result.Main()
-	if plan.Before, plan.Others = main[0], len(main)-1; !plan.Before.Rate.Mean.Known() {
-		return errors.New("it is too short to have a rate: record a few seconds")
-	}
-	return nil
 }
 
 func (plan *Plan) planner(ctx context.Context, path string) *planner {
@@ -136,7 +130,7 @@ func (plan *Plan) planner(ctx context.Context, path string) *planner {
 	p := &planner{ctx: ctx, config: stream.Defaults(), mean: pacer.Bitrate(f.Rate.Mean)}
 	p.config.Input, p.config.Mode = path, plan.Mode
 	if f.From != nil {
-		p.config.Flow = plan.Flow + "," + f.Selector
+		p.config.Flow = plan.selector
 	}
 	switch {
 	case plan.Mode == stream.Auto && f.TS == nil:
@@ -222,21 +216,21 @@ func (p *planner) chooseLatency(plan *Plan) error {
 	ample := min(4*p.mean, stream.MaxRate)
 	stats, err := p.unlimited(ample)
 	// A source that comes late by more than the latency needs a longer one.
-	for ; err == nil && stats.TS.Slips > 0 && plan.MaxDelay == 0 && 2*p.config.Latency < stream.MaxLatency; stats, err = p.unlimited(ample) {
+	for ; err == nil && stats.TS.Slips > 0 && plan.Limit == 0 && 2*p.config.Latency < stream.MaxLatency; stats, err = p.unlimited(ample) {
 		p.config.Latency *= 2
 	}
 	if err != nil {
 		return err
 	}
-	if plan.MaxDelay == 0 {
-		plan.MaxDelay = meter.Round(stats.MaxDelay + 2*slack)
+	if plan.Limit == 0 {
+		plan.Limit = meter.Round(stats.MaxDelay + 2*slack)
 		return nil
 	}
 	early := max(stats.MaxDelay-p.config.Latency, 0)
-	p.config.Latency = min((plan.MaxDelay - early - slack).Truncate(time.Millisecond), stream.MaxLatency)
+	p.config.Latency = min((plan.Limit - early - slack).Truncate(time.Millisecond), stream.MaxLatency)
 	if p.config.Latency < stream.MinLatency {
 		return fmt.Errorf("this stream comes up to %v ahead of its own clock, so no rate keeps the delay within %v: allow more with --max-delay, or use --mode packets",
-			meter.Round(early), plan.MaxDelay)
+			meter.Round(early), plan.Limit)
 	}
 	return nil
 }
@@ -264,7 +258,7 @@ func (p *planner) complete(plan *Plan, rate pacer.Bitrate) (err error) {
 	if plan.Before.From == nil {
 		return nil
 	}
-	after := analysis.New("", analysis.Options{})
+	after := analysis.New("", analysis.Options{AsOne: plan.merged})
 	_, err = p.try(rate, plan.Config.Buffer.Time, func(d *capture.Datagram) {
 		d.From, d.To = *plan.Before.From, *plan.Before.To
 		after.Add(d)

@@ -18,9 +18,9 @@ import (
 // Write writes the plan for people to read. It returns an error if the rate asked for will not do.
 func (p *Plan) Write(w io.Writer) error {
 	out := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(out, "%s: a mean of %s over %s\n", p.Before.Title(), report.Rate(p.Before.Rate.Mean), report.Time(p.Before.Seconds*1000))
-	if p.Others > 0 {
-		fmt.Fprintf(out, "That is the largest of %d flows. `evenflow analyze` lists them, and --flow chooses.\n", p.Others+1)
+	fmt.Fprintf(out, "%s: a mean of %s over %s\n", p.Title, report.Rate(p.Before.Rate.Mean), report.Time(p.Before.Seconds*1000))
+	for _, note := range p.Notes {
+		fmt.Fprintf(out, "Note: %s.\n", note)
 	}
 	fmt.Fprintf(out, "\n%s\n\n", p.answer())
 	p.writeChoices(out)
@@ -41,7 +41,7 @@ func (p *Plan) answer() string {
 	delay := meter.Round(p.Stats.MaxDelay)
 	text := fmt.Sprintf("At %v, packets wait up to %v", p.Config.Rate, delay)
 	if p.Rate == 0 {
-		text = fmt.Sprintf("The lowest rate that loses nothing within %v is %v. Packets then wait up to %v", p.MaxDelay, p.Config.Rate, delay)
+		text = fmt.Sprintf("The lowest rate that loses nothing within %v is %v. Packets then wait up to %v", p.Limit, p.Config.Rate, delay)
 	}
 	switch {
 	case p.Before.From == nil:
@@ -111,7 +111,7 @@ func (p *Plan) writeEffect(out io.Writer) {
 // Command returns the relay command that carries out the plan. Its output is on
 // loopback, never an address from the capture.
 func (p *Plan) Command() string {
-	c, f := p.Config, p.Before
+	c, f := p.Config, p.largest
 	if f.From == nil {
 		return fmt.Sprintf("evenflow relay %s udp://127.0.0.1:7000 --rate %v", shellWord(p.Input), c.Rate)
 	}

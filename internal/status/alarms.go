@@ -35,7 +35,17 @@ func Alarms(before, now *stream.Stats) []Alarm {
 	}
 	dropped := func(c stream.Cause) uint64 { return now.Dropped[c] - before.Dropped[c] }
 
-	if n := dropped(stream.Overflow); n > 0 {
+	// With data waiting all along, only the link keeps a stream below its rate.
+	squeezed := now.Linked && now.Mode == stream.Packets && before.Queued.Datagrams > 1 && now.Queued.Datagrams >= before.Queued.Datagrams*9/10 &&
+		rateBetween(before.Sent, now.Sent, now.Uptime-before.Uptime) < now.Rate*9/10 && now.Fill > 0.5
+	starved := now.Linked && before.Queued.Datagrams > 0 && now.Sent == before.Sent && !now.HeldBack && now.Rate > 10*stream.MinRate && !now.Draining
+	const linkRemedy = "the link is full, and gives this stream less than its rate: raise the link's rate or this stream's priority"
+	switch n := dropped(stream.Overflow); {
+	case n > 0 && (squeezed || starved):
+		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, linkRemedy)
+	case squeezed || starved:
+		raise("link", linkRemedy).Lasting = true
+	case n > 0:
 		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, overflowRemedy(now))
 	}
 	if err := stream.Damage(before, now); err != nil && !now.Virtual { // a conversion tells of it once, at its end
@@ -114,10 +124,8 @@ func overflowRemedy(s *stream.Stats) string {
 	rate := min((s.RateNeeded + s.RateNeeded/100).RoundUp(), stream.MaxRate)
 	buffer := s.BufferNeeded*11/10/1000 + 1
 	switch {
-	case s.Linked && s.RateNeeded <= s.Rate+s.Rate/100:
-		return "the link is full, and gives this stream less than its rate: raise the link's rate or this stream's priority"
 	case rate <= s.Rate:
-		return "the rate is enough, but a stall, tiny packets or ones larger than the buffer filled it: raise the buffer"
+		return "the rate is enough, but a stall, a full link, tiny packets or ones larger than the buffer filled it: raise the buffer"
 	case s.BufferNeeded > 0 && rate > 2*s.Rate:
 		return fmt.Sprintf("a burst, or a stall of this machine, needed a buffer of %dkB; with this buffer, this input needs a rate of %v", buffer, rate)
 	case s.BufferNeeded > 0:

@@ -17,7 +17,7 @@ type State string
 
 // The states.
 const (
-	Down     State = "down"     // it could not start, and will be tried again
+	Down     State = "down"     // it cannot start or send, and keeps trying
 	Waiting  State = "waiting"  // no input, and no output
 	Filling  State = "filling"  // sending, but only filler
 	Degraded State = "degraded" // it has input, and is losing or harming some
@@ -82,6 +82,8 @@ func (w *Watch) Update(v *View, now stream.Stats) {
 		content = now.TS.Sent - before.TS.Sent
 	}
 	switch {
+	case allFailed(before.Outputs, now.Outputs):
+		v.State, v.Out = Down, 0
 	case slices.ContainsFunc(v.Alarms, Alarm.harms):
 		v.State = Degraded
 	case content > 0:
@@ -91,6 +93,19 @@ func (w *Watch) Update(v *View, now stream.Stats) {
 	default:
 		v.State = Waiting
 	}
+}
+
+// allFailed reports whether sends were tried between two snapshots, and none succeeded.
+func allFailed(before, now []stream.OutputStats) bool {
+	totals := func(outputs []stream.OutputStats) (sent, failed uint64) {
+		for _, o := range outputs {
+			sent, failed = sent+o.Sent, failed+o.Failed+o.Full
+		}
+		return sent, failed
+	}
+	sentBefore, failedBefore := totals(before)
+	sent, failed := totals(now)
+	return sent == sentBefore && failed > failedBefore
 }
 
 // harms reports whether an alarm means that content is being lost or spoilt here or upstream.

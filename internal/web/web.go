@@ -2,6 +2,7 @@
 package web
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -41,7 +42,14 @@ func Serve(address string, secure *tls.Config, handler http.Handler) (*http.Serv
 		ReadHeaderTimeout: timeout / 2, ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: 3 * timeout,
 		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError), // clients' faults, which could flood the log
 	}
+	// Close must free the port even if it comes before Serve has begun.
+	serving := make(chan struct{})
+	server.BaseContext = func(net.Listener) context.Context {
+		close(serving)
+		return context.Background()
+	}
 	go server.Serve(listener) //nolint:errcheck // it ends only when it is closed
+	<-serving
 	return server, nil
 }
 

@@ -165,6 +165,28 @@ func (b *Broadcast) setFault(kind int, text string) {
 	b.fault.Store(&all)
 }
 
+// frameOrder notices B-frames, whose timestamps step back.
+type frameOrder struct {
+	previous uint32
+	steps    int // back, since the last key frame
+}
+
+// note sets the fault at the second step back in a group of pictures, and clears it after a group with none.
+func (o *frameOrder) note(b *Broadcast, timestamp uint32, key bool) {
+	const halfSecond = 90000 / 2
+	switch step := int32(timestamp - o.previous); {
+	case key && o.steps == 0:
+		b.setFault(video, "")
+	case key:
+		o.steps = 0
+	case step < 0 && step > -halfSecond:
+		if o.steps++; o.steps == 2 {
+			b.setFault(video, hasBFrames)
+		}
+	}
+	o.previous = timestamp
+}
+
 // expect names the codecs that are about to be published. Viewers that agreed to others have to connect again.
 func (b *Broadcast) expect(codecs [kinds]media.Codec) {
 	b.state.Lock()
@@ -254,12 +276,18 @@ func (b *Broadcast) admitViewer(s *session, offer string) (string, error) {
 			v.tracks[indexOf(c)] = t
 		}
 	}
-	if v.tracks == [kinds]*viewerTrack{} {
-		return "", refuse(http.StatusNotAcceptable, "the offer asks for none of this stream's tracks, which are %v", codecs)
-	}
 	text, err := answer(pc)
-	if err == nil {
-		s.left.Go(func() { v.attend(s, pc) })
+	if err != nil {
+		return "", err
 	}
-	return text, err
+	for kind, t := range v.tracks {
+		if t != nil && t.writer == nil { // the offer does not receive it
+			v.tracks[kind] = nil
+		}
+	}
+	if v.tracks == [kinds]*viewerTrack{} {
+		return "", refuse(http.StatusNotAcceptable, "this address is for viewers, and the offer receives none of its tracks, which are %v", codecs)
+	}
+	s.left.Go(func() { v.attend(s, pc) })
+	return text, nil
 }

@@ -89,8 +89,8 @@ type assembler struct {
 	payloads  [][]byte
 	size      int
 	timestamp uint32
-	previous  uint32 // of the last frame
-	damaged   bool   // this frame has lost a packet
+	order     frameOrder
+	damaged   bool // this frame has lost a packet
 	needsKey  bool
 
 	// A timestamp and the time that it stands for, by a sender report or else by first arrival.
@@ -161,13 +161,8 @@ func (a *assembler) finish() {
 	damaged := a.damaged || err != nil
 	a.payloads, a.size, a.damaged = nil, 0, false
 	if a.kind == video {
-		if step := int32(a.timestamp - a.previous); a.restarts {
-			b.setFault(video, "")
-			a.needsKey = true
-		} else if step < 0 && step > -int32(a.format.ClockRate)/2 && a.format.Codec == media.H264 {
-			b.setFault(video, hasBFrames)
-		}
-		a.previous, a.needsKey = a.timestamp, damaged || a.needsKey && !key
+		a.order.note(b, a.timestamp, key)
+		a.needsKey = damaged || (a.needsKey || a.restarts) && !key
 	}
 	if a.needsKey || len(payloads) == 0 {
 		if a.needsKey {

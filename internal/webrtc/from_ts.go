@@ -125,16 +125,10 @@ func (s *tsSource) tune(reader *demux.Reader) {
 }
 
 func (s *tsSource) onVideo() demux.ReaderOnDataH264Func {
-	packer, previous, reordered := newH264Packer(""), int64(0), false
+	packer, order := newH264Packer(""), frameOrder{}
 	return func(pts, _ int64, units [][]byte) error {
 		payloads, key := packer.pack(units)
-		if back := pts < previous && previous-pts < 90000/2; back || key && !reordered {
-			s.to.setFault(video, map[bool]string{true: hasBFrames}[back])
-			reordered = back
-		} else if key {
-			reordered = false
-		}
-		if previous = pts; len(payloads) > 0 {
+		if order.note(s.to, uint32(pts), key); len(payloads) > 0 {
 			s.to.publish(video, &frame{payloads, uint32(pts), s.timeOf(pts), key}, false)
 		}
 		return nil

@@ -130,19 +130,26 @@ func (in *Ingest) admitPublisher(s *session, offer string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	in.state.Lock()
-	defer in.state.Unlock()
-	if in.publisher != nil {
-		in.publisher.end()
-	}
-	in.publisher, in.codec = s, formats[media.Main].Codec
-	in.describe(formats)
 	// Browsers keep to this. A fifth of the rate is left for audio, headers and key frames.
 	limit := fmt.Sprintf("b=AS:%d\r\n", in.rate*4/5/pacer.Kbps)
 	if before, after, found := strings.Cut(text, "m=video"); found {
 		text = before + "m=video" + strings.Replace(after, "\r\na=", "\r\n"+limit+"a=", 1)
 	}
 	return text, nil
+}
+
+// takeOver makes a session the publisher. That waits for its first media, so that an offer alone disturbs nothing.
+func (in *Ingest) takeOver(s *session, formats []media.Format) {
+	in.state.Lock()
+	defer in.state.Unlock()
+	if in.publisher == s {
+		return
+	}
+	if in.publisher != nil {
+		in.publisher.end()
+	}
+	in.publisher, in.codec = s, formats[media.Main].Codec
+	in.describe(formats)
 }
 
 // choose picks one codec for each track of an offer: for video the last
@@ -154,6 +161,9 @@ func (in *Ingest) choose(offer string) ([]media.Format, error) {
 	}
 	var offered []media.Codec
 	for _, m := range description.MediaDescriptions {
+		if slices.ContainsFunc(m.Attributes, func(a sdp.Attribute) bool { return a.Key == "recvonly" || a.Key == "inactive" }) {
+			continue
+		}
 		for _, a := range m.Attributes {
 			if fields := strings.FieldsFunc(a.Value, func(r rune) bool { return r == ' ' || r == '/' }); a.Key == "rtpmap" && len(fields) > 1 {
 				codec, _ := media.CodecNamed(fields[1])
@@ -171,7 +181,7 @@ func (in *Ingest) choose(offer string) ([]media.Format, error) {
 		}
 	}
 	if formats[video].Codec == "" && formats[audio].Codec == "" {
-		return nil, refuse(http.StatusNotAcceptable, "the offer has none of %v", media.Codecs)
+		return nil, refuse(http.StatusNotAcceptable, "this address is for publishers, and the offer sends none of %v", media.Codecs)
 	}
 	return formats, nil
 }
@@ -209,6 +219,7 @@ func (in *Ingest) connectPublisher(s *session, formats []media.Format) (*pion.Pe
 		if taken[t].Swap(true) {
 			return // a second camera, or another layer of the first
 		}
+		in.takeOver(s, formats)
 		go in.passReports(s, t, receiver)
 		if t == media.Main {
 			go in.askForKeyFrames(s, pc, uint32(remote.SSRC()))

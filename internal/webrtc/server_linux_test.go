@@ -220,6 +220,7 @@ func TestHTTPRulesAndGuards(t *testing.T) {
 	expect(200, ask(t, "GET", locked.url, ""))
 	expect(404, ask(t, "POST", open.url+"s", offer))
 	expect(400, ask(t, "POST", open.url, "hello"))
+	expect(406, ask(t, "POST", open.url, strings.ReplaceAll(offer, "a=recvonly", "a=sendonly")))
 	expect(415, ask(t, "POST", open.url, offer, "Content-Type", "text/plain"))
 	expect(413, ask(t, "POST", open.url, offer+strings.Repeat("a=x\r\n", 20_000)))
 	expect(403, ask(t, "POST", open.url, offer, "Origin", "http://elsewhere.test"))

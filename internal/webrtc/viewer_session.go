@@ -97,7 +97,7 @@ func (v *viewer) attend(s *session, pc *pion.PeerConnection) {
 	b.state.Unlock()
 	b.watching.Add(1)
 	for _, t := range v.tracks {
-		if t != nil && t.writer != nil {
+		if t != nil {
 			s.left.Go(func() { v.listen(t) })
 		}
 	}

@@ -1,0 +1,67 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"evenflow/internal/analysis"
+	"evenflow/internal/capture"
+	"evenflow/stream"
+)
+
+func (plan *Plan) measure(ctx context.Context, path, selector string, asOne bool) (*analysis.Result, error) {
+	filter, err := capture.ParseFilter(selector)
+	if err != nil {
+		return nil, &stream.ConfigError{Key: "flow", Err: err}
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	result, err := analysis.Read(ctx, plan.Input, file, analysis.Options{Filter: filter, AsOne: asOne, LongestSilence: stream.LongestSilence})
+	if err != nil {
+		return nil, err
+	}
+	return result, result.Empty()
+}
+
+// chooseFlow picks the largest flow and, as a relay takes all that comes to its
+// port, any others that go to the same place.
+func (plan *Plan) chooseFlow(ctx context.Context, path string) error {
+	result, err := plan.measure(ctx, path, plan.Flow, false)
+	if err != nil {
+		return err
+	}
+	main := result.Main()
+	f := main[0]
+	plan.largest, plan.Before, plan.Title, plan.selector, plan.Notes = f, f, f.Title(), plan.Flow+","+f.Selector, result.Warnings
+	others := slices.DeleteFunc(slices.Clone(main[1:]), func(other *analysis.Flow) bool { return *other.To == *f.To && f.TS == nil })
+	if sharing := len(main) - len(others); sharing > 1 {
+		plan.Title, plan.selector, plan.merged = fmt.Sprintf("%d flows to %v", sharing, f.To), fmt.Sprintf("%s,to=%v", plan.Flow, f.To), true
+		if result, err = plan.measure(ctx, path, plan.selector, true); err != nil {
+			return err
+		}
+		plan.Before = result.Flows[0]
+	}
+	isTS := f.Kind == analysis.TS || f.Kind == analysis.TSInRTP
+	switch {
+	case len(others) > 0:
+		plan.Notes = append(plan.Notes, fmt.Sprintf("this is the largest of %d flows: `evenflow analyze` lists them, and --flow chooses", len(main)))
+	case plan.Flow != "" && f.SSRC.Known() && len(main) == 1:
+		plan.Notes = append(plan.Notes, "a relay takes all that comes to its port, so if other flows share that, choose by the port")
+	}
+	if isTS && f.TS == nil {
+		plan.Notes = append(plan.Notes, "the capture cut the transport stream's packets short, so this plan is for packets mode")
+	}
+	switch {
+	case !plan.Before.Rate.Mean.Known():
+		return errors.New("it is too short to have a rate: record a few seconds")
+	case plan.Mode == stream.TS && f.TS == nil, plan.Mode == stream.Packets && f.From == nil:
+		return &stream.ConfigError{Key: "mode", Err: fmt.Errorf("%s does not fit this input: leave it out", plan.Mode)}
+	}
+	return nil
+}

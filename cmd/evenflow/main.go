@@ -13,6 +13,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"evenflow/internal/timer"
 	"evenflow/stream"
 )
 
@@ -50,6 +51,7 @@ func main() {
 	// A pacing thread keeps a P to itself, even while it sleeps between datagrams,
 	// and so does the one for viewers.
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
+	timer.AskForShortSlices()
 
 	parser := newParser(&commands{})
 	args := os.Args[1:]

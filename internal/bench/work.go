@@ -31,6 +31,7 @@ func allWork() []work {
 	normal, usual := relay("normal"), video(packetSize)
 	everyone := []contender{normal, daemon, scraped, relay("max"), relay("eco"), ffmpeg, multicat, tbf, pion, spin}
 	beside, alone, many := []contender{normal, ffmpeg}, []contender{normal}, []contender{daemon}
+	crowded := []contender{normal, relay("eco"), ffmpeg}
 	return []work{
 		{name: "One stream, 10 Mb/s", rates: streams(1, 10*m), content: usual, contenders: everyone},
 		{name: "One stream, 100 Mb/s", rates: streams(1, 100*m), content: usual, contenders: everyone},
@@ -51,6 +52,7 @@ func allWork() []work {
 		{name: "Jumbo datagrams, 100 Mb/s", rates: streams(1, 100*m), content: video(8972), contenders: alone},
 		{name: "50 outputs, 4 Mb/s", rates: streams(1, 4*m), content: usual, outputs: 50, contenders: alone},
 		{name: "Mixed rates on a link of 100 Mb/s", rates: []pacer.Bitrate{m, 3 * m, 8 * m, 19 * m, 40 * m}, link: 100 * m, content: usual, contenders: many},
-		{name: "Beside an x264 encode, 10 Mb/s", rates: streams(1, 10*m), content: usual, busy: true, contenders: beside},
+		{name: "Beside an x264 encode, 10 Mb/s", rates: streams(1, 10*m), content: usual, busy: true, contenders: crowded},
+		{name: "Beside an x264 encode, 100 Mb/s", rates: streams(1, 100*m), content: usual, busy: true, contenders: crowded},
 	}
 }

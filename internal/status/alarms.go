@@ -79,7 +79,7 @@ func Alarms(before, now *stream.Stats) []Alarm {
 	if lost := now.WrittenOff - before.WrittenOff; now.TS.Stalls > before.TS.Stalls {
 		raise("stall", "sending stalled for %v, so the backlog was discarded and the output started afresh: check that the machine is not overloaded or paused", meter.Round(lost))
 	} else if lost > 0 {
-		raise("stall", "sending fell behind by more than can be made up, and %v was written off: check that the machine is not overloaded or paused", meter.Round(lost))
+		raise("stall", "sending fell behind by more than can be made up, and %v was written off: if the machine is busy, lower the encoder's priority with nice, or use real-time priority here", meter.Round(lost))
 	}
 	if dropped(stream.NotRTP) > 0 {
 		raise("not_rtp", "ignoring datagrams that are not RTP, which cannot be filled: find their sender, or leave out fill").Lasting = true

@@ -11,6 +11,9 @@ const (
 	missEvery = 400
 	// A miss widens the margin by 1/missStep.
 	missStep = 8
+	// A wake-up this late found the CPU taken. No margin covers that, and the
+	// longer a thread spins, the more often the scheduler keeps it waiting.
+	stall = 3 * widestMargin
 )
 
 // Margin learns how long before an instant a sleep must end, which differs
@@ -36,9 +39,12 @@ func (m *Margin) For(p Precision) time.Duration {
 func (m *Margin) Observe(late time.Duration) {
 	margin := m.For(Normal)
 	m.seen++
-	if late > margin {
+	switch {
+	case late >= stall:
+		margin -= margin / missStep
+	case late > margin:
 		margin += margin / missStep
-	} else {
+	default:
 		margin -= margin / time.Duration(missStep*min(m.seen, missEvery)) // quickly at first
 	}
 	m.change = min(max(margin, leastMargin), widestMargin) - firstMargin

@@ -24,10 +24,20 @@ func TestMarginSettlesJustAboveTheHostsLateness(t *testing.T) {
 	}
 }
 
-func TestMarginIsCappedOnAStarvedHost(t *testing.T) {
+func TestMarginDoesNotChaseStalls(t *testing.T) {
+	var m Margin
+	for i := range 40_000 {
+		m.Observe(5*time.Microsecond + time.Duration(i%20/19)*10*time.Millisecond)
+	}
+	if got := m.For(Normal); got != leastMargin {
+		t.Fatalf("margin %v", got)
+	}
+}
+
+func TestMarginIsCappedOnASlowHost(t *testing.T) {
 	var m Margin
 	for range 1000 {
-		m.Observe(time.Second)
+		m.Observe(2 * widestMargin)
 	}
 	if m.For(Normal) != widestMargin || m.For(Eco) != 0 {
 		t.Fatalf("normal %v, eco %v", m.For(Normal), m.For(Eco))

@@ -9,3 +9,6 @@ func Pin(int) error { return errors.New("CPU pinning works on Linux only: leave 
 
 // Realtime is not available on this system.
 func Realtime() error { return errors.New("real-time priority works on Linux only: leave it out") }
+
+// AskForShortSlices does nothing on this system.
+func AskForShortSlices() {}

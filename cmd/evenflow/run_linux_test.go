@@ -122,26 +122,32 @@ func TestLinkIsSharedByPriorityAndThenEqually(t *testing.T) {
 		repeat(t, probe.FrameInterval, func() { e.Frame(func(p []byte) { p[12] = byte(i); encoder.Send(port, p) }) })
 	}
 
-	// The link does not make up for a stall, so a busy machine's are taken out of the time.
+	// The link does not make up for a stall, which a busy machine has many of. So its
+	// rate is that of the median gap, and each stream has its share of the bits in that.
 	var wire [3]float64
-	var busy time.Duration
+	var rates []float64
 	var last pacer.Time
-	var lastSize pacer.Size
+	var elapsed, lastBits float64
 	batch, began := udp.NewBatch(probe.BatchSize), time.Now()
 	for ; time.Since(began) < 5*time.Second; time.Sleep(probe.PollInterval) {
 		tap.Poll(batch, func(d udp.Datagram) {
-			if gap := d.Arrived.Sub(last); time.Since(began) > time.Second && gap < (20*pacer.Mbps).Rate().TimeFor(lastSize)+100*time.Microsecond {
-				wire[d.Data[12]] += float64(len(d.Data)+28) * 8
-				busy += gap
+			bits := float64(len(d.Data)+28) * 8
+			if time.Since(began) > time.Second {
+				wire[d.Data[12]] += bits
+				gap := d.Arrived.Sub(last).Seconds()
+				rates, elapsed = append(rates, lastBits/gap), elapsed+gap
 			}
-			last, lastSize = d.Arrived, pacer.Size(len(d.Data)+28)
+			last, lastBits = d.Arrived, bits
 		})
 	}
-	total := (wire[0] + wire[1] + wire[2]) / busy.Seconds()
-	high := wire[0] / busy.Seconds() * 1316 / 1344
-	t.Logf("the link carried %.0f, the high stream %.0f, and the others %.0f and %.0f on the wire", total, high, wire[1]/busy.Seconds(), wire[2]/busy.Seconds())
-	// After a stall the high stream repays at up to 5% over its rate.
-	if math.Abs(total/20e6-1) > 0.01 || high < 9.8e6 || high > 10.6e6 || math.Abs(wire[1]/wire[2]-1) > 0.02 {
+	slices.Sort(rates)
+	total := rates[len(rates)/2]
+	scale := total / (wire[0] + wire[1] + wire[2])
+	high := wire[0] * scale * 1316 / 1344
+	t.Logf("the link carried %.0f, the high stream %.0f, and the others %.0f and %.0f on the wire", total, high, wire[1]*scale, wire[2]*scale)
+	// Stalls can only lower a mean, so the ceilings hold over the whole time. The high stream may be repaying at 5%.
+	tooFast := (wire[0]+wire[1]+wire[2])/elapsed > 20.2e6 || wire[0]/elapsed*1316/1344 > 10.6e6
+	if math.Abs(total/20e6-1) > 0.01 || high < 9.8e6 || tooFast || math.Abs(wire[1]/wire[2]-1) > 0.02 {
 		t.Fail()
 	}
 }

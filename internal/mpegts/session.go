@@ -94,6 +94,15 @@ func (s *Shaper) attach(now pacer.Time) {
 func (s *Shaper) Detach() {
 	s.framer.Flush(s.accept)
 	s.detach()
+	s.noteFlushed()
+}
+
+// noteFlushed sees whether dating the last of an input used up the room. No Put
+// could then follow to end priming.
+func (s *Shaper) noteFlushed() {
+	if s.state == priming {
+		s.noteFull(s.arrived)
+	}
 }
 
 func (s *Shaper) detach() {
@@ -115,6 +124,7 @@ func (s *Shaper) Seam() {
 	if s.splicer != nil {
 		s.splicer.seam()
 	}
+	s.noteFlushed()
 }
 
 // End notes that no more will be Put. What is queued still leaves at its time.

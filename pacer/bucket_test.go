@@ -202,3 +202,34 @@ func TestMeterLeaksExactlyHoweverOftenItIsAsked(t *testing.T) {
 		}
 	})
 }
+
+func TestCrowdedCallerKeepsTheRateWithoutClumps(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const gap, packets = 100 * time.Microsecond, 60_000
+		line := NewLine(Config{Rate: thousandAMillisecond})
+		line.Resume(0)
+		stall := time.Duration(rapid.Int64Range(int64(ms), int64(8*ms)).Draw(t, "stall"))
+		every := rapid.IntRange(3, 15).Draw(t, "every") * int(stall/gap) // so 7% to 33% of the time is lost
+		stop := rapid.SampledFrom([]time.Duration{0, 150 * ms}).Draw(t, "a long stop first")
+		previous, lead, leastLead := Time(-gap), time.Duration(0), time.Duration(0)
+		for i := range packets {
+			now := line.Due()
+			if i == 0 {
+				now = now.Add(stop)
+			} else if i%every == 0 {
+				now = now.Add(stall)
+			}
+			// lead is how far the output is ahead of a line that runs 5% fast.
+			lead += gap*100/105 - now.Sub(previous)
+			if leastLead = min(leastLead, lead); now.Sub(previous) <= gap/2 || lead-leastLead > mostHurried {
+				t.Fatalf("gap %d is %v, and %v ahead of 5%% over the rate", i, now.Sub(previous), lead-leastLead)
+			}
+			line.Hold(Wait{Crowded: true})
+			line.Send(now, 100)
+			previous = now
+		}
+		if owed := line.Due().Sub(line.Scheduled()); owed > crowdedDebt+2*stall || line.WrittenOff() > 0 {
+			t.Fatalf("%v is owed, and %v was written off", owed, line.WrittenOff())
+		}
+	})
+}

@@ -13,9 +13,16 @@ const (
 	gapShare = 21
 	// Within that, each gap repays a share of the debt, so that one late item
 	// does not make the next one just as early. The last of it goes in steps
-	// too small to matter.
+	// too small to matter. A gap whose whole 5% is under slight repays that.
 	debtShare     = 16
-	leastRepaying = 3 * time.Microsecond
+	leastRepaying = time.Microsecond
+	slight        = 6 * time.Microsecond
+
+	// Beyond crowdedDebt, a crowded caller may make up each new stall before the
+	// next comes, mostHurried of them at a time. A gap still keeps over half its length.
+	crowdedDebt    = 25 * time.Millisecond
+	mostHurried    = 20 * time.Millisecond
+	hurriedPercent = 45
 )
 
 // Config describes a bucket. A [Line] uses all but the two limits on the queue.
@@ -50,6 +57,8 @@ type Line struct {
 	soonest    Time          // the limit that repaying puts on the next item
 	credit     time.Duration // burst allowance in hand
 	excused    time.Duration // of the next send's lateness
+	crowded    bool
+	hurry      time.Duration // of the debt, what need not keep to 5%
 	writtenOff time.Duration
 }
 
@@ -70,7 +79,7 @@ func NewLine(c Config) Line {
 func (l *Line) Resume(now Time) {
 	if idle := now.Sub(l.Due()); idle > 0 {
 		l.credit += min(idle, l.burst-l.credit)
-		l.scheduled, l.carry, l.soonest = now, 0, now
+		l.scheduled, l.carry, l.soonest, l.hurry = now, 0, now, 0
 	}
 }
 
@@ -94,15 +103,41 @@ func (l *Line) Send(now Time, size Size) {
 	gap -= paid
 
 	began := max(l.soonest, now.Add(-l.tolerance))
-	repaid := min(gap/gapShare, max(began.Sub(l.scheduled)/debtShare, leastRepaying))
-	l.scheduled, l.soonest = l.scheduled.Add(gap), began.Add(gap-repaid)
+	l.scheduled, l.soonest = l.scheduled.Add(gap), began.Add(gap-l.repay(began, gap))
 }
 
-// Hold tells the line that the next item to be sent had to wait for a [Link].
-// That is not lateness: the next due time still follows from this one's. Time
-// beyond the wait's credit was the link's to give to others, and is not made up.
+// repay returns how much shorter to make a gap that began at the given time.
+func (l *Line) repay(began Time, gap time.Duration) time.Duration {
+	debt := began.Sub(l.scheduled)
+	if l.crowded && debt > crowdedDebt {
+		l.hurry = min(l.hurry+began.Sub(l.soonest), mostHurried)
+	}
+	gently := gap / gapShare
+	if gently > slight {
+		gently = min(gently, max(debt/debtShare, leastRepaying))
+	}
+	hurried := min(l.hurry, max(gap/100*hurriedPercent-gently, 0))
+	l.hurry -= hurried
+	return gently + hurried
+}
+
+// Wait is what kept an item beyond its due time.
+type Wait struct {
+	// Held is how long after its due time a [Link] came free for it.
+	Held time.Duration
+	// Credit is how much work its flow may make up at once: one item of the largest on the link.
+	Credit Size
+	// Crowded says that the caller keeps being made to wait for a CPU, for more
+	// time than 5% could repay. Rather than fall ever further behind, the line then
+	// makes up each stall at up to 1.8 times the rate, and 20 ms at most.
+	Crowded bool
+}
+
+// Hold tells the line how the next item to be sent has waited. A wait for a [Link]
+// is not lateness: the next due time still follows from this one's. Time beyond
+// the wait's credit was the link's to give to others, and is not made up.
 func (l *Line) Hold(w Wait) {
-	if w.Held > 0 {
+	if l.crowded = w.Crowded; w.Held > 0 {
 		l.excused = min(w.Held, l.rate.TimeFor(w.Credit))
 		lost := w.Held - l.excused
 		l.scheduled, l.soonest = l.scheduled.Add(lost), l.soonest.Add(lost)

@@ -61,14 +61,6 @@ type Member[T any] struct {
 	waiting bool
 }
 
-// Wait is how an item fared on a Link. Give it to [Line.Hold].
-type Wait struct {
-	// Held is how long after its due time the link came free for it.
-	Held time.Duration
-	// Credit is how much work its flow may make up at once: one item of the largest on the link.
-	Credit Size
-}
-
 // NewLink returns an idle link. It uses the rate and the tolerance of c.
 func NewLink[T any](c Config) *Link[T] {
 	return &Link[T]{line: NewLine(Config{Rate: c.Rate, Tolerance: c.Tolerance})}
@@ -130,7 +122,8 @@ func (l *Link[T]) Due() Time {
 	return max(l.line.Due(), l.Peek().due)
 }
 
-// Pop records that the member from Peek sent its item at now, which is not before Due.
+// Pop records that the member from Peek sent its item at now, which is not before
+// Due. Give the result to [Line.Hold].
 func (l *Link[T]) Pop(now Time) Wait {
 	m := l.Peek()
 	held := max(l.line.Due().Sub(m.due), 0)
@@ -148,7 +141,7 @@ func (l *Link[T]) Pop(now Time) Wait {
 	}
 	l.largest = max(l.largest, m.size)
 	l.Charge(now, m.size)
-	return Wait{held, l.credit()}
+	return Wait{Held: held, Credit: l.credit()}
 }
 
 // Charge accounts for work that was sent at now without waiting for its turn.

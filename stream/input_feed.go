@@ -139,9 +139,9 @@ func (f *feed) refill() bool {
 	}
 }
 
-func (f *feed) cut(now pacer.Time, _ *wiring) {
+func (f *feed) cut(pacer.Time, *wiring) {
 	if f.cbr != nil {
-		f.cbr.Cut(now)
+		f.cbr.Cut()
 	}
 }
 

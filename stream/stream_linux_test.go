@@ -206,3 +206,31 @@ func TestEndedStreamsLeaveNoDescriptor(t *testing.T) {
 		t.Fatalf("%d descriptors became %d", before, after)
 	}
 }
+
+func TestHeavyStreamsSpreadOverThreadsAndLightOnesShare(t *testing.T) {
+	e := newEngine(t)
+	e.mostThreads = 3 // as on a host with six CPUs
+	var streams []*Stream
+	var ports []uint16
+	for i, rate := range []pacer.Bitrate{pacer.Mbps, pacer.Mbps, 600 * pacer.Mbps, 600 * pacer.Mbps, 600 * pacer.Mbps} {
+		port := testkit.Port(t)
+		c := config(rate, testkit.URL("udp", port), testkit.URL("udp", port+2))
+		c.Mode, c.Buffer = Packets, pacer.Depth{Size: 1 << 20}
+		s, err := e.Start(t.Context(), c)
+		testkit.Must(t, err)
+		if streams, ports = append(streams, s), append(ports, port); len(e.threads) != []int{1, 1, 2, 3, 3}[i] {
+			t.Fatalf("%d threads for %d streams", len(e.threads), i+1)
+		}
+	}
+	for _, port := range ports {
+		receiver := testkit.NewPeer(t, port+2)
+		testkit.NewPeer(t, 0).Send(port, numbered(50, 100)...)
+		receiver.Expect(numbered(50, 100)...)
+	}
+	if err := e.SetLink(pacer.Gbps); err == nil {
+		t.Error("a link was set over several threads")
+	}
+	streams[2].Stop()
+	streams[3].Stop()
+	testkit.Must(t, e.SetLink(pacer.Gbps))
+}

@@ -41,8 +41,8 @@ func (t *tsShaper) unpack(now, arrived pacer.Time, data []byte) {
 	t.cbr.Put(now, arrived, data)
 }
 
-func (t *tsShaper) end(now pacer.Time) { t.cbr.End(now) }
-func (t *tsShaper) due() pacer.Time    { return t.cbr.Due() }
+func (t *tsShaper) end(pacer.Time)  { t.cbr.End() }
+func (t *tsShaper) due() pacer.Time { return t.cbr.Due() }
 
 func (t *tsShaper) next(at pacer.Time) (packet, bool) {
 	data, timestamp := t.cbr.Next(at)
@@ -54,7 +54,7 @@ func (t *tsShaper) next(at pacer.Time) (packet, bool) {
 }
 
 func (t *tsShaper) sent(now pacer.Time, wait pacer.Wait) time.Duration {
-	t.cbr.Hold(wait.Held)
+	t.cbr.Hold(wait)
 	return t.cbr.Sent(now)
 }
 

@@ -131,7 +131,7 @@ func playLive(data []byte, pcrs []tstest.PCR) (out []byte) {
 		sendUntil(now)
 		s.Put(now, now, data[place*188:][:188])
 	}
-	s.End(now)
+	s.End()
 	sendUntil(pacer.Never)
 	return out
 }

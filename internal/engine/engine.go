@@ -8,6 +8,7 @@ package engine
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"evenflow/internal/timer"
 	"evenflow/pacer"
@@ -43,23 +44,25 @@ type Options struct {
 // Engine is one pacing thread.
 type Engine struct {
 	// Owned by the thread.
-	waiter  *timer.Waiter
-	margin  timer.Margin
-	agenda  agenda
-	link    link
-	watches []*Watch // by token
-	ready   []int32  // tokens of sources still to be read in this round
-	unread  int      // sends since the last round of reading began
-	yielded pacer.Time
-	stopped bool
+	waiter   *timer.Waiter
+	margin   timer.Margin
+	crowding timer.Crowding
+	agenda   agenda
+	link     link
+	watches  []*Watch // by token
+	ready    []int32  // tokens of sources still to be read in this round
+	unread   int      // datagrams of reading that are owed; 0 once no source was ready
+	yielded  pacer.Time
+	seen     pacer.Time // when the thread last saw the clock, or was to wake
+	stopped  bool
 
 	// A caller of Do holds turn from posting its call until that has run.
-	turn     sync.Mutex
-	closed   bool
-	bell     *timer.Bell
-	calls    chan func()
-	returned chan struct{}
-	exited   chan struct{}
+	turn    sync.Mutex
+	closed  bool
+	bell    *timer.Bell
+	call    func()
+	calling atomic.Bool
+	exited  chan struct{}
 }
 
 // Start starts a pacing thread.
@@ -74,8 +77,8 @@ func Start(o Options) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{
-		waiter: waiter, bell: bell,
-		calls: make(chan func(), 1), returned: make(chan struct{}, 1), exited: make(chan struct{}),
+		waiter: waiter, bell: bell, crowding: timer.NewCrowding(),
+		exited: make(chan struct{}),
 	}
 	started := make(chan error)
 	go func() {
@@ -119,19 +122,22 @@ func (e *Engine) Do(f func()) {
 	e.post(f)
 }
 
+// post polls for the answer. A goroutine that the thread woke would queue on the
+// thread's own P, and at the next yield one of the two would move to another core.
 func (e *Engine) post(f func()) {
-	e.calls <- f
+	e.call = f
+	e.calling.Store(true)
 	e.bell.Ring()
-	<-e.returned
+	for e.calling.Load() {
+		timer.Nap()
+	}
+	e.call = nil
 }
 
 func (e *Engine) serveCall(pacer.Time, int) {
-	e.bell.Silence()
-	select {
-	case f := <-e.calls:
-		f()
-		e.returned <- struct{}{}
-	default:
+	if e.bell.Silence(); e.calling.Load() {
+		e.call()
+		e.calling.Store(false)
 	}
 }
 

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"runtime"
 	"time"
 
 	"evenflow/internal/timer"
@@ -18,12 +17,22 @@ const (
 	stageTime = 3 * time.Microsecond
 	// readTime is a generous guess at what reading one datagram takes.
 	readTime = 2 * time.Microsecond
+	// Each send owes the reading of readAhead datagrams, as input comes in bursts.
+	// Once hasteAt are owed, hasteTime will do for a short read. At twice that, reading goes first.
+	readAhead = 4
+	hasteAt   = 2 * MaxRead
+	hasteTime = 4 * time.Microsecond
+	hasteRead = 8
 	// A sleep shorter than shortestSleep costs more CPU than the spin it saves.
 	shortestSleep = 20 * time.Microsecond
+	// Input does not end a sleep of under longestDeaf. Each wake-up would cost CPU,
+	// and draw the thread onto the core of a sender on the same host.
+	longestDeaf = 200 * time.Microsecond
 
-	// Go interrupts a goroutine that has run for 10 ms, whatever it is doing.
-	// Yielding sooner, when yieldTime is to spare, keeps that away from a send.
+	// Go interrupts a goroutine that has run for 10 ms, and may move it to another
+	// thread. So it yields after yieldAfter if yieldTime is to spare, or else at yieldBy.
 	yieldAfter = 6 * time.Millisecond
+	yieldBy    = 9 * time.Millisecond
 	yieldTime  = 50 * time.Microsecond
 )
 
@@ -33,6 +42,8 @@ var nothingDue = Slot{due: pacer.Never}
 func (e *Engine) run() {
 	for !e.stopped {
 		next, now := &nothingDue, timer.Now()
+		e.crowding.Observe(now, now.Sub(e.seen))
+		e.seen = now
 		if len(e.agenda) > 0 {
 			next = e.agenda[0]
 		}
@@ -44,10 +55,14 @@ func (e *Engine) run() {
 		}
 		spare := due.Sub(now)
 
-		switch {
-		case e.unread > len(e.agenda)+MaxRead/2:
-			// Sends have left no time to spare, and the sockets are filling.
-			e.readAll(now)
+		switch ran := now.Sub(e.yielded); {
+		case ran > yieldAfter && spare > yieldTime, ran > yieldBy:
+			timer.Yield()
+			e.yielded = now
+		case e.unread >= 2*hasteAt:
+			e.readInHaste(now, MaxRead)
+		case e.unread >= hasteAt && spare > hasteTime && spare <= quietTime:
+			e.readInHaste(now, hasteRead)
 		case spare <= quietTime && linkIsNext:
 			if spare > stageTime {
 				next.Flow.Stage()
@@ -57,9 +72,6 @@ func (e *Engine) run() {
 			e.serve(next, now)
 		case len(e.ready) > 0:
 			e.readNext(now, int(min(spare/readTime-2, MaxRead)))
-		case spare > yieldTime && now.Sub(e.yielded) > yieldAfter:
-			runtime.Gosched()
-			e.yielded = now
 		default:
 			e.wait(now, due, next.Precision)
 		}
@@ -78,9 +90,9 @@ func (e *Engine) serve(s *Slot, now pacer.Time) {
 		if s.due.Sub(now) > stageTime {
 			s.Flow.Stage()
 		}
-		s.Flow.Send(timer.SpinUntil(s.due), pacer.Wait{})
+		s.Flow.Send(timer.SpinUntil(s.due), pacer.Wait{Crowded: e.crowding.Crowded(now)})
 	}
-	e.unread++
+	e.unread += readAhead
 	e.Refresh(s)
 }
 
@@ -90,6 +102,7 @@ func (e *Engine) sendOnLink(due pacer.Time) {
 	now := timer.SpinUntil(max(due, offered))
 	wait := e.link.Pop(now)
 	wait.Held = max(wait.Held, due.Sub(offered)) // a guest waits for the budget too
+	wait.Crowded = e.crowding.Crowded(now)
 	s.Flow.Send(now, wait)
 	e.link.budget.spend(now, e.link.rate.TimeFor(s.offer.Size))
 	e.Refresh(s)
@@ -99,22 +112,36 @@ func (e *Engine) sendOnLink(due pacer.Time) {
 // time has come, it only looks for input.
 func (e *Engine) wait(now, until pacer.Time, precision timer.Precision) {
 	if until != pacer.Never && precision != timer.Eco {
-		until = until.Add(-e.margin.For(precision))
+		until = until.Add(-e.margin.For(precision, e.crowding.Crowded(now)))
 		if until.Sub(now) < shortestSleep {
 			until = now
 		}
 	}
-	e.ready, e.unread = e.waiter.Wait(now, until), 0
-	if until > now && len(e.ready) == 0 {
-		if late := timer.Now().Sub(until); late >= 0 {
-			e.margin.Observe(late)
-		}
+	switch deaf := until.Sub(now) < longestDeaf; {
+	case until == now, deaf && e.unread > 0:
+		e.look(now, now)
+		return
+	case deaf:
+		e.waiter.Sleep(now, until)
+	default:
+		e.look(now, until)
+	}
+	woke := timer.Now()
+	if e.seen = min(woke, until); woke >= until && len(e.ready) == 0 {
+		e.margin.Observe(woke.Sub(until))
+	}
+}
+
+// look finds the sources that are ready, and waits for one until the given time.
+func (e *Engine) look(now, until pacer.Time) {
+	if e.ready = e.waiter.Wait(now, until); len(e.ready) == 0 {
+		e.unread = 0
 	}
 }
 
 func (e *Engine) readNext(now pacer.Time, limit int) {
 	w := e.watches[e.ready[0]]
-	e.ready = e.ready[1:]
+	e.ready, e.unread = e.ready[1:], max(e.unread-limit, 1)
 	if w == nil {
 		return // forgotten since it became ready
 	}
@@ -124,9 +151,15 @@ func (e *Engine) readNext(now pacer.Time, limit int) {
 	}
 }
 
-func (e *Engine) readAll(now pacer.Time) {
-	e.ready, e.unread = e.waiter.Wait(now, now), 0
-	for len(e.ready) > 0 {
-		e.readNext(timer.Now(), MaxRead)
+// readInHaste reads one source. A call does not have to wait its turn among them.
+func (e *Engine) readInHaste(now pacer.Time, limit int) {
+	if e.calling.Load() {
+		e.serveCall(now, 0)
+	}
+	if len(e.ready) == 0 {
+		e.look(now, now)
+	}
+	if len(e.ready) > 0 {
+		e.readNext(now, limit)
 	}
 }

@@ -84,7 +84,7 @@ func (r *rig) play(frames [][]byte) *rig {
 }
 
 func (r *rig) finish() *rig {
-	for r.End(r.now); r.Due() != pacer.Never; {
+	for r.End(); r.Due() != pacer.Never; {
 		r.step()
 	}
 	return r

@@ -40,7 +40,6 @@ type session struct {
 
 	heard     pacer.Time
 	deafUntil pacer.Time
-	readyAt   pacer.Time // when a priming file or pipe had all that it could take; else Never
 	wasFull   bool
 	fullAt    Ticks
 	troubled  Ticks // when packets were last dropped or well behind their dates
@@ -82,8 +81,7 @@ func (s *Shaper) attach(now pacer.Time) {
 	}
 	s.beginAt(date)
 	if s.state == idle {
-		s.state, s.readyAt = priming, pacer.Never
-		s.firstDate = date
+		s.state, s.firstDate = priming, date
 	}
 	if s.verbatim != nil {
 		*s.verbatim = verbatim{began: date, lossy: s.lossy}
@@ -94,15 +92,6 @@ func (s *Shaper) attach(now pacer.Time) {
 func (s *Shaper) Detach() {
 	s.framer.Flush(s.accept)
 	s.detach()
-	s.noteFlushed()
-}
-
-// noteFlushed sees whether dating the last of an input used up the room. No Put
-// could then follow to end priming.
-func (s *Shaper) noteFlushed() {
-	if s.state == priming {
-		s.noteFull(s.arrived)
-	}
 }
 
 func (s *Shaper) detach() {
@@ -124,13 +113,12 @@ func (s *Shaper) Seam() {
 	if s.splicer != nil {
 		s.splicer.seam()
 	}
-	s.noteFlushed()
 }
 
 // End notes that no more will be Put. What is queued still leaves at its time.
-func (s *Shaper) End(now pacer.Time) {
+func (s *Shaper) End() {
 	s.framer.Flush(s.accept)
-	s.ended, s.readyAt = true, min(s.readyAt, now)
+	s.ended = true
 	if s.Input != Network && s.stats.Received == 0 && !s.cut {
 		s.err = ErrNotTS
 	}
@@ -148,16 +136,13 @@ func (s *Shaper) Stop() {
 }
 
 // Cut is End, but gives up what was read ahead by more than a second beyond the latency.
-func (s *Shaper) Cut(now pacer.Time) {
+func (s *Shaper) Cut() {
 	s.cut, s.stopAt = true, s.mux.position+s.clock.latency+Second
-	s.End(now)
+	s.End()
 }
 
-func (s *Shaper) noteFull(now pacer.Time) {
-	if s.Input != Network && s.Room() == 0 {
-		s.wasFull, s.fullAt, s.readyAt = true, s.mux.position, min(s.readyAt, now)
-	}
-}
+// full reports whether a file or pipe has used up the read-ahead.
+func (s *Shaper) full() bool { return s.Input != Network && s.Room() == 0 }
 
 // live reports whether the source runs on a clock of its own.
 func (s *Shaper) live() bool {
@@ -185,12 +170,15 @@ func (s *Shaper) pressure(now pacer.Time) pressure {
 
 // startTime returns when priming ends.
 func (s *Shaper) startTime() pacer.Time {
-	if s.Input == File {
-		return s.readyAt
-	}
 	date := s.firstDate
-	if s.Input != Network {
-		return min(s.readyAt, s.clock.when(date))
+	switch {
+	case s.Input == Network:
+	case s.ended || s.full():
+		return s.heard // it has all that it can get
+	case s.Input == File:
+		return pacer.Never
+	default:
+		return s.clock.when(date)
 	}
 	if head := s.head(); head != nil && s.verbatim == nil {
 		date = min(date, s.mux.sendBy(head))

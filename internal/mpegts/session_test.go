@@ -148,7 +148,7 @@ func TestSourceThatGainsTimeForGoodIsTakenUpAfresh(t *testing.T) {
 func TestCutGivesUpTheReadAhead(t *testing.T) {
 	r := newRig(File, pacer.Mbps).play(frames(tstest.NewProgramme(256), 500, steady(10)))
 	cut := r.now
-	r.Cut(cut)
+	r.Cut()
 	if s := r.finish().accounted(t); r.now.Sub(cut) > 1400*ms || s.Discarded == 0 {
 		t.Fatalf("it went on for %v: %+v", r.now.Sub(cut), s)
 	}

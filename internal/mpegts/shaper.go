@@ -136,7 +136,9 @@ func (s *Shaper) Put(now, arrived pacer.Time, data []byte) {
 	}
 	if s.state != idle {
 		s.date(now, datesPerPacket*int(s.stats.Received-before))
-		s.noteFull(now)
+		if s.full() {
+			s.wasFull, s.fullAt = true, s.mux.position
+		}
 	}
 }
 
@@ -301,8 +303,9 @@ func (s *Shaper) rateNeeded() pacer.Bitrate {
 
 // Hold notes that the datagram from Next waited for a link. None of that time is
 // lost, as the output's clock has to keep to its bytes.
-func (s *Shaper) Hold(held time.Duration) {
-	s.clock.line.Hold(pacer.Wait{Held: held, Credit: pacer.Size(ticksIn(held) + 1)})
+func (s *Shaper) Hold(w pacer.Wait) {
+	w.Credit = pacer.Size(ticksIn(w.Held) + 1)
+	s.clock.line.Hold(w)
 }
 
 // Bitrate returns the output's rate, or 0 while the source's is unknown.

@@ -23,12 +23,15 @@ type Margin struct {
 	seen   int64
 }
 
-// For returns the margin to leave at a precision.
-func (m *Margin) For(p Precision) time.Duration {
-	switch p {
-	case Eco:
+// For returns the margin to leave at a precision. On a crowded CPU it is the
+// least: a thread that spins gets only its share, and one that sleeps gets its turn at once.
+func (m *Margin) For(p Precision, crowded bool) time.Duration {
+	switch {
+	case p == Eco:
 		return 0
-	case Max:
+	case crowded:
+		return leastMargin
+	case p == Max:
 		return maxMargin
 	default:
 		return firstMargin + m.change
@@ -37,7 +40,7 @@ func (m *Margin) For(p Precision) time.Duration {
 
 // Observe learns from a sleep that ended late by the given time.
 func (m *Margin) Observe(late time.Duration) {
-	margin := m.For(Normal)
+	margin := m.For(Normal, false)
 	m.seen++
 	switch {
 	case late >= stall:

@@ -13,12 +13,12 @@ func TestMarginSettlesJustAboveTheHostsLateness(t *testing.T) {
 		missed := 0
 		for i := range 40_000 {
 			late := time.Duration(random.Int64N(int64(worst)))
-			if i >= 20_000 && late > m.For(Normal) {
+			if i >= 20_000 && late > m.For(Normal, false) {
 				missed++
 			}
 			m.Observe(late)
 		}
-		if got := m.For(Normal); missed > 200 || got > worst*5/4 {
+		if got := m.For(Normal, false); missed > 200 || got > worst*5/4 {
 			t.Errorf("wake-ups up to %v late: margin %v, and %d of 20000 missed", worst, got, missed)
 		}
 	}
@@ -29,7 +29,7 @@ func TestMarginDoesNotChaseStalls(t *testing.T) {
 	for i := range 40_000 {
 		m.Observe(5*time.Microsecond + time.Duration(i%20/19)*10*time.Millisecond)
 	}
-	if got := m.For(Normal); got != leastMargin {
+	if got := m.For(Normal, false); got != leastMargin {
 		t.Fatalf("margin %v", got)
 	}
 }
@@ -39,7 +39,7 @@ func TestMarginIsCappedOnASlowHost(t *testing.T) {
 	for range 1000 {
 		m.Observe(2 * widestMargin)
 	}
-	if m.For(Normal) != widestMargin || m.For(Eco) != 0 {
-		t.Fatalf("normal %v, eco %v", m.For(Normal), m.For(Eco))
+	if m.For(Normal, false) != widestMargin || m.For(Eco, false) != 0 {
+		t.Fatalf("normal %v, eco %v", m.For(Normal, false), m.For(Eco, false))
 	}
 }

@@ -36,6 +36,7 @@ type Daemon struct {
 	cancel           context.CancelFunc
 	running          sync.WaitGroup
 	pinged, retiring atomic.Int64
+	rota             rota
 	began            time.Time
 	server           *http.Server
 

@@ -36,6 +36,7 @@ type runner struct {
 	changes chan change
 	// retiring counts the streams that were removed and are draining. They may hold this one's port.
 	retiring *atomic.Int64
+	rota     *rota
 
 	// Owned by the goroutine.
 	wanted  change
@@ -55,7 +56,7 @@ type change struct {
 }
 
 func newRunner(d *Daemon, name string) *runner {
-	r := &runner{engine: d.engine, log: d.log.With("stream", name), name: name, done: make(chan struct{}), retiring: &d.retiring, changes: make(chan change, 1)}
+	r := &runner{engine: d.engine, log: d.log.With("stream", name), name: name, done: make(chan struct{}), retiring: &d.retiring, rota: &d.rota, changes: make(chan change, 1)}
 	r.ctx, r.retire = context.WithCancel(d.ctx)
 	r.view = status.View{Name: name, State: status.Waiting}
 	return r
@@ -179,8 +180,7 @@ func drainLimit(c stream.Config) time.Duration {
 // attend watches a stream until it ends, and returns why if it was we that ended it.
 func (r *runner) attend(s *stream.Stream) (reason error) {
 	watch := status.Watch{Journal: status.Journal{Log: r.log}}
-	tick := time.NewTicker(time.Second)
-	defer tick.Stop()
+	tick := r.rota.next()
 	changes, retired := r.changes, r.ctx.Done()
 	var overdue <-chan time.Time
 	end := func(why error) {
@@ -204,7 +204,8 @@ func (r *runner) attend(s *stream.Stream) (reason error) {
 			} else {
 				r.wanted.tried()
 			}
-		case <-tick.C:
+		case <-tick:
+			tick = r.rota.next()
 			if changes != nil && r.pending != nil {
 				r.update(s)
 			}

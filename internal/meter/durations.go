@@ -62,7 +62,7 @@ func (h Durations) Percentiles() Percentiles {
 	return Percentiles{
 		Count: h.counts.TotalCount(),
 		P50:   h.Percentile(50), P90: h.Percentile(90), P99: h.Percentile(99), P999: h.Percentile(99.9),
-		Max: time.Duration(h.counts.Max()),
+		Max: h.Percentile(100),
 	}
 }
 

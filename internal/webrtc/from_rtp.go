@@ -28,9 +28,16 @@ type rtpSource struct {
 	to      *Broadcast
 	tracks  [media.Tracks]*assembler
 	unknown int // packets that came with no description
-	// skew turns the times in the source's sender reports into ours.
-	skew    time.Duration
-	hasSkew bool
+	// One instant, on the clock of the source's sender reports and on ours.
+	theirs, ours time.Time
+}
+
+// localTime turns the time in a sender report into ours. It starts afresh if the source's clock has stepped.
+func (s *rtpSource) localTime(reported time.Time) time.Time {
+	if time.Since(s.ours.Add(reported.Sub(s.theirs))).Abs() > longestSkew {
+		s.theirs, s.ours = reported, time.Now()
+	}
+	return s.ours.Add(reported.Sub(s.theirs))
 }
 
 // Describe says what each track of the RTP to come carries.
@@ -114,7 +121,7 @@ func (a *assembler) put(now pacer.Time, p rtp.Packet, datagram []byte) {
 		}
 		a.reorder.Reset()
 		if a.heard != 0 {
-			a.anchoredAt, a.source.hasSkew = time.Time{}, false
+			a.anchoredAt, a.source.ours = time.Time{}, time.Time{}
 		}
 		a.ssrc, a.restarts, a.payloads, a.size = p.SSRC, true, nil, 0
 	}
@@ -126,11 +133,7 @@ func (a *assembler) noteReports(compound []byte) {
 	packets, _ := rtcp.Unmarshal(compound)
 	for _, p := range packets {
 		if report, ok := p.(*rtcp.SenderReport); ok && (report.SSRC == a.ssrc || a.heard == 0) {
-			s, at := a.source, fromNTP(report.NTPTime)
-			if !s.hasSkew {
-				s.skew, s.hasSkew = time.Since(at), true
-			}
-			a.anchor, a.anchoredAt = report.RTPTime, at.Add(s.skew)
+			a.anchor, a.anchoredAt = report.RTPTime, a.source.localTime(fromNTP(report.NTPTime))
 		}
 	}
 }

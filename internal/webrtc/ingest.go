@@ -56,7 +56,7 @@ type Ingest struct {
 	packets  chan Packet
 	closed   chan struct{}
 	wantsKey atomic.Bool
-	heard    atomic.Int64
+	heard    atomic.Int64 // a pacer.Time
 
 	state     sync.Mutex
 	publisher *session
@@ -115,7 +115,7 @@ func (in *Ingest) admitPublisher(s *session, offer string) (string, error) {
 		return "", err
 	}
 	// A page that was reloaded has only just fallen silent.
-	silence := func() time.Duration { return time.Since(time.Unix(0, in.heard.Load())) }
+	silence := func() time.Duration { return timer.Now().Sub(pacer.Time(in.heard.Load())) }
 	if time.Sleep(replaceAfter - silence()); silence() < replaceAfter {
 		return "", refuse(http.StatusConflict, "someone is publishing here already")
 	}
@@ -261,7 +261,7 @@ func (in *Ingest) passMedia(s *session, t media.Track, f media.Format, remote *p
 			return
 		}
 		if p, ok := rtp.Parse(buffer[:n]); ok {
-			in.heard.Store(time.Now().UnixNano())
+			in.heard.Store(int64(timer.Now()))
 			p.Payload = buffer[:n]
 			reorder.Put(timer.Now(), p)
 		}

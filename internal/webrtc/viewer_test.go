@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	pionrtp "github.com/pion/rtp"
@@ -135,6 +136,21 @@ func FuzzRepacking(f *testing.F) {
 		payloads, _, _ := newRepacker(media.FormatOf(media.Codecs[codec%4]))([][]byte{first, second})
 		if slices.ContainsFunc(payloads, func(p []byte) bool { return len(p) > largestPayload }) {
 			t.Fatal("a payload is too large")
+		}
+	})
+}
+
+func TestReportsKeepTheirOrderInOurTimeWhenTheSourcesClockSteps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s rtpSource
+		for _, offset := range []time.Duration{-24 * time.Hour, time.Hour, 0} {
+			time.Sleep(time.Minute)
+			reported := time.Now().Add(offset)
+			video := s.localTime(reported)
+			time.Sleep(300 * ms) // the audio's report is slow to come
+			if audio := s.localTime(reported.Add(20 * ms)); time.Since(video) != 300*ms || audio.Sub(video) != 20*ms {
+				t.Errorf("%v off: video is %v old, and audio %v after it", offset, time.Since(video), audio.Sub(video))
+			}
 		}
 	})
 }

@@ -25,7 +25,7 @@ func drawChart(path string, w work, results [][]result) error {
 	drawn := 0
 	for i, runs := range results {
 		name := w.contenders[i].name
-		if len(runs) == 0 || slices.Contains([]string{daemon.name, scraped.name, relay("eco").name}, name) {
+		if len(runs) == 0 || w.contenders[i].content != nil || slices.Contains([]string{daemon.name, scraped.name, relay("eco").name}, name) {
 			continue
 		}
 		all := meter.NewDurations(meter.Fine)

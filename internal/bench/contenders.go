@@ -22,6 +22,8 @@ type contender struct {
 	// fed is set if it relays what the benchmark sends. The others make their
 	// own data, which spares them all input work.
 	fed bool
+	// content, if set, takes the place of the work's.
+	content *content
 	// commands returns the processes that carry the given paths.
 	commands func(l *lab, w work, paths []*path) ([]*exec.Cmd, error)
 }
@@ -60,8 +62,8 @@ func each(command func(l *lab, w work, p *path) (*exec.Cmd, error)) func(*lab, w
 }
 
 func relay(precision string) contender {
-	return contender{strings.TrimSuffix("evenflow relay, "+precision, ", normal"), true, each(func(l *lab, w work, p *path) (*exec.Cmd, error) {
-		args := []string{"relay", "--rate", p.rate.String(), "--precision", precision, fmt.Sprint("--fill=", w.fill)}
+	return contender{name: strings.TrimSuffix("evenflow relay, "+precision, ", normal"), fed: true, commands: each(func(l *lab, w work, p *path) (*exec.Cmd, error) {
+		args := []string{"relay", "--rate", p.rate.String(), "--precision", precision, fmt.Sprint("--fill=", w.content.fill)}
 		if w.viewers == 0 {
 			return exec.Command(l.evenflow, append(append(args, url(p.in)), p.outputs()...)...), nil
 		}
@@ -73,38 +75,43 @@ func relay(precision string) contender {
 }
 
 var (
-	daemon = contender{"evenflow run", true, runDaemon}
+	daemon = contender{name: "evenflow run", fed: true, commands: runDaemon("normal")}
 	// The benchmark reads this one's three endpoints ten times a second.
-	scraped = contender{"evenflow run, scraped", true, runDaemon}
+	scraped = contender{name: "evenflow run, scraped", fed: true, commands: runDaemon("normal")}
+	// This one does not spin, so its CPU time is the cost of its work.
+	thrifty = contender{name: "evenflow run, eco", fed: true, commands: runDaemon("eco")}
 )
 
-func runDaemon(l *lab, w work, paths []*path) ([]*exec.Cmd, error) {
-	var text strings.Builder
-	fmt.Fprintf(&text, "[status]\nlisten = %q\n", paths[0].web())
-	if w.link > 0 {
-		fmt.Fprintf(&text, "[link]\nrate = \"%v\"\n", w.link)
+func runDaemon(precision string) func(*lab, work, []*path) ([]*exec.Cmd, error) {
+	return func(l *lab, w work, paths []*path) ([]*exec.Cmd, error) {
+		var text strings.Builder
+		fmt.Fprintf(&text, "[status]\nlisten = %q\n", paths[0].web())
+		if w.link > 0 {
+			fmt.Fprintf(&text, "[link]\nrate = \"%v\"\n", w.link)
+		}
+		for i, p := range paths {
+			fmt.Fprintf(&text, "[[stream]]\nname = \"%d\"\ninput = %q\noutputs = %q\nrate = \"%v\"\nprecision = %q\nfill = %v\n",
+				i, url(p.in), p.outputs(), p.rate, precision, w.content.fill)
+		}
+		config := filepath.Join(l.dir, "config.toml")
+		return []*exec.Cmd{exec.Command(l.evenflow, "run", "-c", config)}, os.WriteFile(config, []byte(text.String()), 0o644)
 	}
-	for i, p := range paths {
-		fmt.Fprintf(&text, "[[stream]]\nname = \"%d\"\ninput = %q\noutputs = %q\nrate = \"%v\"\n", i, url(p.in), p.outputs(), p.rate)
-	}
-	config := filepath.Join(l.dir, "config.toml")
-	return []*exec.Cmd{exec.Command(l.evenflow, "run", "-c", config)}, os.WriteFile(config, []byte(text.String()), 0o644)
 }
 
-var spin = contender{"spin loop (the floor)", false, each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
+var spin = contender{name: "spin loop (the floor)", commands: each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
 	return exec.Command(l.self, "spin", fmt.Sprint(p.outs[0]), p.rate.String()), nil
 })}
 
-var pion = contender{"pion LeakyBucketPacer", true, each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
+var pion = contender{name: "pion LeakyBucketPacer", fed: true, commands: each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
 	return exec.Command(l.self, "pion", fmt.Sprint(p.in), fmt.Sprint(p.outs[0]), p.rate.String()), nil
 })}
 
-var pionWHEP = contender{"pion with its pacer", true, each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
+var pionWHEP = contender{name: "pion with its pacer", fed: true, commands: each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
 	return exec.Command(l.self, "pion-whep", fmt.Sprint(p.in), p.web(), p.rate.String()), nil
 })}
 
 // tbf is no program: the source sends straight to the tap, through the kernel's token bucket.
-var tbf = contender{"tc tbf, one-packet burst", true, func(_ *lab, _ work, paths []*path) ([]*exec.Cmd, error) {
+var tbf = contender{name: "tc tbf, one-packet burst", fed: true, commands: func(_ *lab, _ work, paths []*path) ([]*exec.Cmd, error) {
 	const frame = packetSize + 42
 	p := paths[0]
 	p.in = p.outs[0]
@@ -126,7 +133,7 @@ func (l *lab) clip(rate pacer.Bitrate) (string, error) {
 }
 
 // ffmpeg runs without -re and with a huge FIFO, which it fills at once and never empties.
-var ffmpeg = contender{"ffmpeg at its best", false, each(func(l *lab, w work, p *path) (*exec.Cmd, error) {
+var ffmpeg = contender{name: "ffmpeg at its best", commands: each(func(l *lab, w work, p *path) (*exec.Cmd, error) {
 	clip, err := l.clip(0)
 	length := l.Length + map[bool]time.Duration{false: 4 * time.Second, true: 20 * time.Second}[len(w.rates) > 1]
 	packets := max(1_000_000, p.rate.Rate().SizeIn(length+time.Second)/188)
@@ -135,7 +142,7 @@ var ffmpeg = contender{"ffmpeg at its best", false, each(func(l *lab, w work, p 
 })}
 
 // multicat plays a constant file by the times that ingests works out beforehand.
-var multicat = contender{"multicat", false, each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
+var multicat = contender{name: "multicat", commands: each(func(l *lab, _ work, p *path) (*exec.Cmd, error) {
 	clip, err := l.clip(p.rate)
 	return exec.Command("multicat", "-U", clip, fmt.Sprint("127.0.0.1:", p.outs[0])), cmp.Or(err, run("ingests", "-p", "256", clip))
 })}

@@ -19,6 +19,7 @@ type content struct {
 	count func(datagram []byte) int
 	// The source runs at twice its speed until it is headStart ahead.
 	headStart time.Duration
+	fill      bool
 }
 
 func (w work) silent() bool { return w.content.source == nil }
@@ -32,9 +33,10 @@ func video(sizes ...int) content {
 	}
 }
 
-// sparseVideo is RTP at a third of the rate, with key frames, to be filled.
+// sparseVideo is RTP at three quarters of the rate, with key frames, to be filled.
 var sparseVideo = content{
-	source: func(rate pacer.Bitrate) func(func([]byte)) { return probe.NewEncoder(rate/3, 5, packetSize).Frame },
+	source: func(rate pacer.Bitrate) func(func([]byte)) { return probe.NewEncoder(rate*3/4, 5, packetSize).Frame },
+	fill:   true,
 	count:  func(datagram []byte) int { return int(^datagram[0] >> 5 & 1) }, // filler has the padding bit
 }
 
@@ -59,9 +61,10 @@ var h264 = content{
 var transportStream = content{
 	source: func(rate pacer.Bitrate) func(func([]byte)) {
 		programme, frames := tstest.NewProgramme(256), 0
-		var data []byte
+		usual := int(rate.Rate().SizeIn(probe.FrameInterval)) / 188 * 65 / 100
+		data := tstest.Nulls(nil, 5*usual+1) // getting this memory in mid-run would keep us from the tap
 		return func(emit func([]byte)) {
-			packets := int(rate.Rate().SizeIn(probe.FrameInterval)) / 188 * 65 / 100
+			packets := usual
 			if frames++; frames%probe.GroupLength == 0 {
 				packets *= 5
 			}

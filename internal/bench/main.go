@@ -72,7 +72,7 @@ func (o *options) Run() error {
 		results := make([][]result, len(w.contenders))
 		for run := range o.Runs { // in turn, so that a noisy minute falls on all alike
 			for i, c := range w.contenders {
-				if !only.MatchString(c.name) || c.name == tbf.name && !inOwnNetwork() {
+				if !only.MatchString(c.name) || c.name == tbf.name && !inOwnNetwork() || w.once > 0 && run > 0 {
 					continue
 				}
 				r, err := lab.measure(w, c)

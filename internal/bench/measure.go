@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"math"
 	"net/http"
 	"slices"
@@ -57,8 +58,10 @@ type trial struct {
 	processes []*process
 	source    *udp.Socket
 	batch     *udp.Batch
+	waiter    *timer.Waiter
 	errors    meter.Durations
 	fed       time.Time // when feeding began
+	polls     int
 	measuring bool
 	cleanUps  []func()
 }
@@ -66,6 +69,7 @@ type trial struct {
 func (t *trial) later(f func()) { t.cleanUps = append(t.cleanUps, f) }
 
 func (l *lab) measure(w work, c contender) (result, error) {
+	w.content = *cmp.Or(c.content, &w.content)
 	t := &trial{work: w, batch: udp.NewBatch(probe.BatchSize), errors: meter.NewDurations(meter.Fine)}
 	defer func() {
 		for _, f := range slices.Backward(t.cleanUps) {
@@ -87,6 +91,10 @@ func (l *lab) measure(w work, c contender) (result, error) {
 		return result{}, err
 	}
 	t.later(t.source.Close)
+	if t.waiter, err = timer.NewWaiter(); err != nil {
+		return result{}, err
+	}
+	t.later(t.waiter.Close)
 	if c.name == tbf.name {
 		t.later(func() { _ = run("tc", "qdisc", "del", "dev", "lo", "root") })
 	}
@@ -109,7 +117,7 @@ func (l *lab) measure(w work, c contender) (result, error) {
 	if c.name == scraped.name {
 		t.scrape("http://" + paths[0].web())
 	}
-	return t.run(l.Length, c.fed && !w.silent())
+	return t.run(cmp.Or(w.once, l.Length), c.fed && !w.silent())
 }
 
 func (t *trial) addStream(rate pacer.Bitrate) (*path, error) {
@@ -139,7 +147,12 @@ func (t *trial) addStream(rate pacer.Bitrate) (*path, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.later(tap.Close)
+		t.later(func() {
+			if n := tap.KernelDrops(); n > 0 {
+				log.Printf("the benchmark's own tap dropped %d datagrams, which the next row counts as lost", n)
+			}
+			tap.Close()
+		})
 		r.poll, f.outs = tap.Poll, append(f.outs, tap.Port())
 	}
 	return f.path, nil
@@ -217,7 +230,7 @@ func (t *trial) cpuTime() (total time.Duration) {
 
 // pump feeds the inputs and polls the taps for a while, all on this one goroutine.
 func (t *trial) pump(length time.Duration, feed bool) {
-	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(probe.PollInterval) {
+	for end := time.Now().Add(length); time.Now().Before(end); t.rest() {
 		for i, f := range t.feeders {
 			if feed {
 				t.feed(f, probe.FrameInterval*time.Duration(i)/time.Duration(len(t.feeders)))
@@ -227,8 +240,23 @@ func (t *trial) pump(length time.Duration, feed bool) {
 	}
 }
 
+// rest sleeps until the next poll. Go's own sleep would wake on another thread each
+// time, by way of a third, and the kernel may put any of them on the contender's core.
+func (t *trial) rest() {
+	for range 2 { // each well within Go's time slice
+		timer.Yield()
+		now := timer.Now()
+		t.waiter.Sleep(now, now.Add(probe.PollInterval/2))
+	}
+	timer.Yield()
+}
+
+// poll reads the taps or, if there are very many, the next mostPolled of them.
 func (t *trial) poll() {
-	for _, r := range t.receivers {
+	const mostPolled = 200
+	for range min(len(t.receivers), mostPolled) {
+		r := t.receivers[t.polls%len(t.receivers)]
+		t.polls++
 		r.poll(t.batch, func(d udp.Datagram) {
 			r.heard = true
 			if r.received += t.content.count(d.Data); t.measuring {

@@ -4,7 +4,6 @@ package main
 
 import (
 	"net"
-	"runtime"
 
 	"github.com/pion/interceptor"
 	"github.com/pion/interceptor/pkg/gcc"
@@ -35,7 +34,7 @@ func (c *spinCommand) Run() error {
 			return err
 		}
 		if sent%50 == 0 || gap > 200_000 && sent%5 == 0 {
-			runtime.Gosched() // or the runtime interrupts us at a worse moment
+			timer.Yield() // or the runtime interrupts us at a worse moment
 		}
 	}
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"slices"
+	"time"
 
 	"evenflow/pacer"
 )
@@ -15,7 +16,7 @@ type work struct {
 	content    content
 	contenders []contender
 
-	fill    bool
+	once    time.Duration // if set, there is one run of this length
 	outputs int           // of each stream, if more than one
 	viewers int           // in place of outputs
 	link    pacer.Bitrate // for the daemon
@@ -29,30 +30,53 @@ func streams(count int, rate pacer.Bitrate) []pacer.Bitrate {
 func allWork() []work {
 	const k, m = pacer.Kbps, pacer.Mbps
 	normal, usual := relay("normal"), video(packetSize)
-	everyone := []contender{normal, daemon, scraped, relay("max"), relay("eco"), ffmpeg, multicat, tbf, pion, spin}
-	beside, alone, many := []contender{normal, ffmpeg}, []contender{normal}, []contender{daemon}
-	crowded := []contender{normal, relay("eco"), ffmpeg}
+	everyone := append(eachKind(normal, daemon, relay("max"), relay("eco")), scraped, ffmpeg, multicat, tbf, pion, spin)
+	alone, many, cost := []contender{normal}, []contender{daemon}, []contender{thrifty}
+	crowded := []contender{normal, withTS(normal), ffmpeg}
 	return []work{
 		{name: "One stream, 10 Mb/s", rates: streams(1, 10*m), content: usual, contenders: everyone},
 		{name: "One stream, 100 Mb/s", rates: streams(1, 100*m), content: usual, contenders: everyone},
-		{name: "Transport stream, 10 Mb/s", rates: streams(1, 10*m), content: transportStream, contenders: beside},
-		{name: "Transport stream, 100 Mb/s", rates: streams(1, 100*m), content: transportStream, contenders: beside},
-		{name: "No input", rates: streams(1, 100*m), contenders: []contender{normal, relay("max"), relay("eco")}},
+		{name: "100 streams of 4 Mb/s", rates: streams(100, 4*m), content: usual, contenders: append(eachKind(daemon), ffmpeg)},
+		{name: "200 streams of 4 Mb/s", rates: streams(200, 4*m), content: usual, contenders: eachKind(daemon)},
+		{name: "Flat out, 1 Gb/s", rates: streams(1, 1000*m), content: usual, contenders: eachKind(normal, daemon)},
+		{name: "Flat out, 2 Gb/s", rates: streams(1, 2000*m), content: usual, contenders: []contender{normal, spin}},
+		{name: "Rate over a minute, 10 Mb/s", rates: streams(1, 10*m), content: usual, once: time.Minute, contenders: []contender{normal, filled(daemon), withTS(normal)}},
+		{name: "No input", rates: streams(1, 100*m), contenders: []contender{normal, daemon, relay("max"), relay("eco")}},
 		{name: "WebRTC, one viewer at 4 Mb/s", rates: streams(1, 4*m), content: h264, viewers: 1, contenders: []contender{normal, pionWHEP}},
 		{name: "WebRTC, 50 viewers at 4 Mb/s", rates: streams(1, 4*m), content: h264, viewers: 50, contenders: []contender{normal, pionWHEP}},
-		{name: "100 streams of 4 Mb/s", rates: streams(100, 4*m), content: usual, contenders: []contender{daemon, ffmpeg}},
-		{name: "200 streams of 4 Mb/s", rates: streams(200, 4*m), content: usual, contenders: many},
-		{name: "2000 streams of 64 kb/s", rates: streams(2000, 64*k), content: video(172), contenders: many},
-		{name: "Flat out, 1 Gb/s", rates: streams(1, 1000*m), content: usual, contenders: alone},
-		{name: "Flat out, 2 Gb/s", rates: streams(1, 2000*m), content: usual, contenders: alone},
-		{name: "Filled RTP, 10 Mb/s", rates: streams(1, 10*m), content: sparseVideo, fill: true, contenders: alone},
 		{name: "Voice, 64 kb/s", rates: streams(1, 64*k), content: video(172), contenders: alone},
 		{name: "200-byte packets, 10 Mb/s", rates: streams(1, 10*m), content: video(200), contenders: alone},
 		{name: "Mixed sizes, 10 Mb/s", rates: streams(1, 10*m), content: video(1400, 120, 900, 1400, 300), contenders: alone},
 		{name: "Jumbo datagrams, 100 Mb/s", rates: streams(1, 100*m), content: video(8972), contenders: alone},
 		{name: "50 outputs, 4 Mb/s", rates: streams(1, 4*m), content: usual, outputs: 50, contenders: alone},
 		{name: "Mixed rates on a link of 100 Mb/s", rates: []pacer.Bitrate{m, 3 * m, 8 * m, 19 * m, 40 * m}, link: 100 * m, content: usual, contenders: many},
+		{name: "2000 streams of 64 kb/s", rates: streams(2000, 64*k), content: video(172), contenders: many},
 		{name: "Beside an x264 encode, 10 Mb/s", rates: streams(1, 10*m), content: usual, busy: true, contenders: crowded},
 		{name: "Beside an x264 encode, 100 Mb/s", rates: streams(1, 100*m), content: usual, busy: true, contenders: crowded},
+		{name: "Cost of 16 Mb/s in one stream", rates: streams(1, 16*m), content: video(172), contenders: cost},
+		{name: "Cost of 16 Mb/s in 100 streams", rates: streams(100, 160*k), content: video(172), contenders: cost},
+		{name: "Cost of 16 Mb/s in 2000 streams", rates: streams(2000, 8*k), content: video(172), contenders: cost},
+		{name: "Cost of 2000 streams with no input", rates: streams(2000, 8*k), contenders: cost},
 	}
+}
+
+// eachKind returns the contenders on the work's own RTP, on filled RTP and on a transport stream.
+func eachKind(ours ...contender) []contender {
+	all := slices.Clone(ours)
+	for _, kind := range []func(contender) contender{filled, withTS} {
+		for _, c := range ours {
+			all = append(all, kind(c))
+		}
+	}
+	return all
+}
+
+func filled(c contender) contender {
+	c.name, c.content = c.name+", filled", &sparseVideo
+	return c
+}
+
+func withTS(c contender) contender {
+	c.name, c.content = c.name+", TS", &transportStream
+	return c
 }

@@ -210,7 +210,7 @@ func TestCrowdedCallerKeepsTheRateWithoutClumps(t *testing.T) {
 		line.Resume(0)
 		stall := time.Duration(rapid.Int64Range(int64(ms), int64(8*ms)).Draw(t, "stall"))
 		every := rapid.IntRange(3, 15).Draw(t, "every") * int(stall/gap) // so 7% to 33% of the time is lost
-		stop := rapid.SampledFrom([]time.Duration{0, 150 * ms}).Draw(t, "a long stop first")
+		stop := rapid.SampledFrom([]time.Duration{0, 60 * ms}).Draw(t, "a long stop first")
 		previous, lead, leastLead := Time(-gap), time.Duration(0), time.Duration(0)
 		for i := range packets {
 			now := line.Due()
@@ -228,8 +228,32 @@ func TestCrowdedCallerKeepsTheRateWithoutClumps(t *testing.T) {
 			line.Send(now, 100)
 			previous = now
 		}
-		if owed := line.Due().Sub(line.Scheduled()); owed > crowdedDebt+2*stall || line.WrittenOff() > 0 {
+		if owed := line.Due().Sub(line.Scheduled()); owed > hurryFrom+2*stall || line.WrittenOff() > 0 {
 			t.Fatalf("%v is owed, and %v was written off", owed, line.WrittenOff())
 		}
 	})
+}
+
+func TestCallerThatSeldomRunsBurstsRatherThanLosesTime(t *testing.T) {
+	line := NewLine(Config{Rate: thousandAMillisecond})
+	line.Resume(0)
+	sent := 0
+	for now := Time(0); now <= Time(10*time.Second); now += Time(30 * ms) {
+		for ; line.Due() <= now; sent++ {
+			line.Hold(Wait{Crowded: true})
+			line.Send(now, 1000)
+		}
+	}
+	if line.WrittenOff() > 0 || sent < 10_000-int((rushFrom+30*ms)/ms) {
+		t.Fatalf("sent %d of 10000, and wrote off %v", sent, line.WrittenOff())
+	}
+}
+
+func TestStopEarnsNoHurryEvenOnACrowdedCPU(t *testing.T) {
+	line := NewLine(Config{Rate: thousandAMillisecond})
+	line.Resume(0)
+	line.Hold(Wait{Crowded: true})
+	if line.Send(Time(200*ms), 1000); line.Due().Sub(Time(200*ms))*105 < ms*100 {
+		t.Fatalf("the next is due at %v", line.Due())
+	}
 }

@@ -18,11 +18,14 @@ const (
 	leastRepaying = time.Microsecond
 	slight        = 6 * time.Microsecond
 
-	// Beyond crowdedDebt, a crowded caller may make up each new stall before the
-	// next comes, mostHurried of them at a time. A gap still keeps over half its length.
-	crowdedDebt    = 25 * time.Millisecond
-	mostHurried    = 20 * time.Millisecond
+	// Beyond hurryFrom of debt, a crowded caller makes up each new stall before the
+	// next comes, in gaps that keep over half their length. Beyond rushFrom even that
+	// has failed, and a burst is better than the loss that is near.
+	hurryFrom      = 25 * time.Millisecond
 	hurriedPercent = 45
+	rushFrom       = 100 * time.Millisecond
+	// A stall over mostHurried is a stop, and no more than that is hurried at a time.
+	mostHurried = 100 * time.Millisecond
 )
 
 // Config describes a bucket. A [Line] uses all but the two limits on the queue.
@@ -47,7 +50,7 @@ type Config struct {
 // over the rate, and the next may go when the line is free.
 //
 // Time lost to a late caller while work waited is repaid at no more than 5%
-// over the rate, so a stall costs neither rate nor a burst.
+// over the rate, so a stall costs neither rate nor a burst. [Wait] has the one exception.
 type Line struct {
 	rate             Rate
 	burst, tolerance time.Duration
@@ -109,14 +112,18 @@ func (l *Line) Send(now Time, size Size) {
 // repay returns how much shorter to make a gap that began at the given time.
 func (l *Line) repay(began Time, gap time.Duration) time.Duration {
 	debt := began.Sub(l.scheduled)
-	if l.crowded && debt > crowdedDebt {
-		l.hurry = min(l.hurry+began.Sub(l.soonest), mostHurried)
+	if stall := began.Sub(l.soonest); l.crowded && debt > hurryFrom && stall <= mostHurried {
+		l.hurry = min(l.hurry+stall, mostHurried)
 	}
 	gently := gap / gapShare
 	if gently > slight {
 		gently = min(gently, max(debt/debtShare, leastRepaying))
 	}
-	hurried := min(l.hurry, max(gap/100*hurriedPercent-gently, 0))
+	most := gap / 100 * hurriedPercent
+	if debt > rushFrom {
+		most = gap
+	}
+	hurried := min(l.hurry, max(most-gently, 0))
 	l.hurry -= hurried
 	return gently + hurried
 }
@@ -129,7 +136,7 @@ type Wait struct {
 	Credit Size
 	// Crowded says that the caller keeps being made to wait for a CPU, for more
 	// time than 5% could repay. Rather than fall ever further behind, the line then
-	// makes up each stall at up to 1.8 times the rate, and 20 ms at most.
+	// makes up each stall of up to 100 ms: at 1.8 times the rate or, once that far behind, at once.
 	Crowded bool
 }
 
@@ -137,7 +144,8 @@ type Wait struct {
 // is not lateness: the next due time still follows from this one's. Time beyond
 // the wait's credit was the link's to give to others, and is not made up.
 func (l *Line) Hold(w Wait) {
-	if l.crowded = w.Crowded; w.Held > 0 {
+	l.crowded = w.Crowded
+	if w.Held > 0 {
 		l.excused = min(w.Held, l.rate.TimeFor(w.Credit))
 		lost := w.Held - l.excused
 		l.scheduled, l.soonest = l.scheduled.Add(lost), l.soonest.Add(lost)

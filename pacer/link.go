@@ -36,6 +36,11 @@ type Link[T any] struct {
 	queues  [priorities]turns[T]
 	waiting int
 
+	// Time in which the link stood idle because its caller was late: in all, and
+	// the last stretch of it. That holds up every flow, but is no wait for the link.
+	stalled, lastStall time.Duration
+	resumed            Time
+
 	// The largest item in this second and in the one before.
 	largest, largestBefore Size
 	second                 Time
@@ -50,6 +55,7 @@ type Member[T any] struct {
 	priority Priority
 	size     Size
 	due      Time
+	stalled  time.Duration // the link's, at due
 	// A flow that has had less than its equals is owed. Those that are go first, by
 	// their deadline, so that each keeps its own rate as closely as can be.
 	owed     bool
@@ -86,6 +92,7 @@ func (l *Link[T]) Offer(m *Member[T], due Time, size Size, p Priority) {
 	m.served = max(m.served, q.served-mostOwed*l.credit())
 	m.owed, m.deadline = m.served < q.served, due.Add(m.Rate.TimeFor(size))
 	m.priority, m.size, m.due, m.waiting = p, size, due, true
+	m.stalled = l.stalled - min(max(l.resumed.Sub(due), 0), l.lastStall)
 	heap.Push(q, m)
 }
 
@@ -126,7 +133,10 @@ func (l *Link[T]) Due() Time {
 // Due. Give the result to [Line.Hold].
 func (l *Link[T]) Pop(now Time) Wait {
 	m := l.Peek()
-	held := max(l.line.Due().Sub(m.due), 0)
+	held := max(l.line.Due().Sub(m.due)-(l.stalled-m.stalled), 0)
+	if late := now.Sub(l.Due()) - l.line.tolerance; late > 0 {
+		l.stalled, l.lastStall, l.resumed = l.stalled+late, late, l.Due().Add(late)
+	}
 	l.Withdraw(m)
 	q := &l.queues[m.priority.rank()]
 	q.served = max(q.served, m.served)
@@ -143,6 +153,9 @@ func (l *Link[T]) Pop(now Time) Wait {
 	l.Charge(now, m.size)
 	return Wait{Held: held, Credit: l.credit()}
 }
+
+// Occupy says that something else has had the link until the given time.
+func (l *Link[T]) Occupy(until Time) { l.line.Resume(until) }
 
 // Charge accounts for work that was sent at now without waiting for its turn.
 func (l *Link[T]) Charge(now Time, size Size) {

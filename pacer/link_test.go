@@ -70,6 +70,24 @@ func fairShares(rate Bitrate, flows []*sharer) map[*sharer]float64 {
 	return shares
 }
 
+func TestStallIsLatenessAndNoWaitForTheLink(t *testing.T) {
+	for _, offerFirst := range []bool{true, false} {
+		link, wire := NewLink[int](Config{Rate: thousandAMillisecond}), ms
+		first, second := &Member[int]{Rate: thousandAMillisecond}, &Member[int]{Rate: thousandAMillisecond}
+		link.Offer(first, 0, 1000, High)
+		if offerFirst {
+			link.Offer(second, 0, 1000, Normal)
+		}
+		late := link.Pop(Time(200 * ms))
+		if !offerFirst {
+			link.Offer(second, 0, 1000, Normal)
+		}
+		if next := link.Pop(link.Due()); late.Held != 0 || next.Held != wire {
+			t.Errorf("after a stall, the first was held for %v and the second for %v", late.Held, next.Held)
+		}
+	}
+}
+
 func TestLayeredBucketKeepsItsRules(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const length, rate = 4 * time.Second, 20 * Mbps

@@ -123,7 +123,7 @@ func TestLinkIsSharedByPriorityAndThenEqually(t *testing.T) {
 	}
 
 	// The link does not make up for a stall, which a busy machine has many of. So its
-	// rate is that of the median gap, and each stream has its share of the bits in that.
+	// rate is that of the commonest gap, and each stream has its share of the bits in that.
 	var wire [3]float64
 	var rates []float64
 	var last pacer.Time
@@ -141,7 +141,7 @@ func TestLinkIsSharedByPriorityAndThenEqually(t *testing.T) {
 		})
 	}
 	slices.Sort(rates)
-	total := rates[len(rates)/2]
+	total := densest(rates)
 	scale := total / (wire[0] + wire[1] + wire[2])
 	high := wire[0] * scale * 1316 / 1344
 	t.Logf("the link carried %.0f, the high stream %.0f, and the others %.0f and %.0f on the wire", total, high, wire[1]*scale, wire[2]*scale)
@@ -150,6 +150,17 @@ func TestLinkIsSharedByPriorityAndThenEqually(t *testing.T) {
 	if math.Abs(total/20e6-1) > 0.01 || high < 9.8e6 || tooFast || math.Abs(wire[1]/wire[2]-1) > 0.02 {
 		t.Fail()
 	}
+}
+
+// densest returns the middle of the tenth of sorted values that lie closest together.
+func densest(sorted []float64) float64 {
+	best, tenth := 0, len(sorted)/10
+	for i := range len(sorted) - tenth {
+		if sorted[i+tenth]/sorted[i] < sorted[best+tenth]/sorted[best] {
+			best = i
+		}
+	}
+	return sorted[best+tenth/2]
 }
 
 func TestStreamThatTurnsOutConstantIsHeldBackAlone(t *testing.T) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"runtime"
 	"time"
 
 	"evenflow/internal/timer"
@@ -35,6 +36,10 @@ const (
 var nothingDue = Slot{due: pacer.Never}
 
 func (e *Engine) run() {
+	yield := timer.Yield
+	if runtime.GOMAXPROCS(0) <= 2 {
+		yield = runtime.Gosched // pacing threads may hold every P
+	}
 	for !e.stopped {
 		next, now := &nothingDue, timer.Now()
 		e.crowding.Observe(now, now.Sub(e.seen))
@@ -52,7 +57,7 @@ func (e *Engine) run() {
 
 		switch ran := now.Sub(e.yielded); {
 		case ran > yieldAfter && spare > yieldTime, ran > yieldBy:
-			timer.Yield()
+			yield()
 			e.yielded = now
 		case e.unread >= 2*hasteAt:
 			e.readInHaste(now, MaxRead)
@@ -93,10 +98,9 @@ func (e *Engine) serve(s *Slot, now pacer.Time) {
 
 func (e *Engine) sendOnLink(due pacer.Time) {
 	s := e.link.Peek().Flow
-	offered := s.member.Due()
-	now := timer.SpinUntil(max(due, offered))
+	now := timer.SpinUntil(max(due, s.member.Due()))
+	e.link.Occupy(due) // a guest has waited for the budget too
 	wait := e.link.Pop(now)
-	wait.Held = max(wait.Held, due.Sub(offered)) // a guest waits for the budget too
 	wait.Crowded = e.crowding.Crowded(now)
 	s.Flow.Send(now, wait)
 	e.link.budget.spend(now, e.link.rate.TimeFor(s.offer.Size))

@@ -30,6 +30,7 @@ func (e *Engine) wait(now, until pacer.Time, precision timer.Precision) {
 		return
 	case deaf:
 		e.waiter.Sleep(now, until)
+		e.unread++ // so that a look comes before another such sleep
 	default:
 		e.look(now, until)
 	}

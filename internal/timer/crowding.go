@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// Work that shares a CPU gets it for a millisecond or more at a time.
-	shortestTurn = time.Millisecond
+	// Work that shares a CPU gets it for a millisecond or more at a time. A
+	// coarse timer can be later than that with no other work.
+	shortestTurn = max(time.Millisecond, 2*sleepTolerance)
 	// One long stop is not a crowd, so no stall counts for more than longestTurn.
 	longestTurn = 10 * time.Millisecond
 	// The CPU is crowded once stalls are crowdedBy ahead of crowdedPercent of the time.

@@ -116,8 +116,8 @@ func (w *Waiter) Close() {
 	_ = unix.Close(w.epoll)
 }
 
-// Nap sleeps for the shortest time that the thread's timer slack allows, some 50 µs.
-func Nap() { _ = unix.Nanosleep(&unix.Timespec{Nsec: 1}, nil) }
+// Nap gives up the CPU for a moment. A shorter sleep might not, on a real-time thread.
+func Nap() { _ = unix.Nanosleep(&unix.Timespec{Nsec: 20_000}, nil) }
 
 // Bell is a source that any goroutine can make ready.
 type Bell struct{ fd int }

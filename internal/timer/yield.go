@@ -3,7 +3,8 @@ package timer
 import _ "unsafe" // for go:linkname
 
 // Yield starts the goroutine's time slice anew. Unlike runtime.Gosched it wakes no
-// thread, and so stays on its own. Go keeps it for outside callers (go.dev/issue/67401).
+// thread, unless the goroutine is locked to one, but it leaves other goroutines to
+// other Ps. Go keeps it for outside callers (go.dev/issue/67401).
 //
 //go:linkname Yield runtime.goyield
 func Yield()

@@ -57,7 +57,7 @@ func (a *autoShaper) put(now pacer.Time, d datagram) {
 func (a *autoShaper) putTS(now pacer.Time, d datagram) {
 	if now.Sub(a.ts.heard) > sniffAfter && (a.ts.due() == pacer.Never || a.others >= sniffCount) && mpegts.Recognise(d.Data) == mpegts.None {
 		a.ts.cbr.Stop()
-		a.found, a.others, a.heard = Packets, 0, now-pacer.Time(2*sniffAfter)
+		a.found, a.others, a.toSniff = Packets, 0, sniffCount
 		a.put(now, d)
 		return
 	}

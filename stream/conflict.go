@@ -104,7 +104,10 @@ func (s *setup) conflict(other *setup, name string) error {
 		for _, theirs := range other.claims() {
 			bothRead := e.text == s.Input && theirs.text == other.Input
 			if e.sameAs(theirs) && (e.kind != file || !bothRead) && (e.kind != standard || bothRead == (e.text == s.Input)) {
-				key := map[bool]string{true: "input", false: "outputs"}[e.text == s.Input]
+				key := "outputs"
+				if e.text == s.Input {
+					key = "input"
+				}
 				return &ConfigError{key, fmt.Errorf("%q is used by stream %q too: choose another", e.text, name)}
 			}
 		}

@@ -38,8 +38,8 @@ var (
 
 func parseEndpoint(text string) (e endpoint, err error) {
 	e.text = text
-	switch scheme, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "://"); {
-	case scheme == "whip" && scheme != text, scheme == "whep" && scheme != text:
+	switch scheme, _, hasScheme := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "://"); {
+	case hasScheme && (scheme == "whip" || scheme == "whep"):
 		e.kind = map[string]endpointKind{"whip": whip, "whep": whep}[scheme]
 		e.web, err = webrtc.ParseAddress(text)
 	case udp.IsAddress(text):

@@ -150,8 +150,8 @@ func (f *flow) Prepare(at pacer.Time) (offer engine.Offer, ok bool) {
 	if f.reserve(at, f.prepared.constant); f.reserved > 0 {
 		offer.Priority = pacer.Reserved
 	}
-	for _, o := range f.outputs {
-		if !f.heldBack {
+	if !f.heldBack {
+		for _, o := range f.outputs {
 			offer.Size += o.onWire(f.prepared)
 		}
 	}

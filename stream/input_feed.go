@@ -66,7 +66,7 @@ func (f *feed) pump(from source) {
 		if began.IsZero() {
 			began = time.Now()
 		}
-		if wait := next.Arrived.Sub(0) - time.Since(began); next.timed && wait > 0 {
+		if wait := next.due.Sub(0) - time.Since(began); next.timed && wait > 0 {
 			select {
 			case <-time.After(wait):
 			case <-f.closed:

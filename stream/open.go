@@ -30,8 +30,8 @@ func (s *Stream) open(ctx context.Context) (err error) {
 func (s *Stream) openNetwork() (err error) {
 	var sockets []*netInput
 	defer func() {
-		for _, in := range sockets {
-			if err != nil {
+		if err != nil {
+			for _, in := range sockets {
 				in.close()
 			}
 		}

@@ -3,11 +3,6 @@ package stream
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-
-	"evenflow/internal/media"
 )
 
 // opened is what one of a config's outputs became: an output for each track, or one for all.
@@ -86,28 +81,4 @@ func (set outputSet) close(keep bool) (err error) {
 		}
 	}
 	return err
-}
-
-// describe writes the SDP file for the first rtp:// output, once it is known what that carries.
-func (s *Stream) describe() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	path := s.setup.SDPOut
-	if path == "" || s.formats == nil {
-		return nil
-	}
-	to := s.setup.outputs[slices.IndexFunc(s.setup.outputs, func(e endpoint) bool { return e.address.RTP })].address
-	text, err := media.SDP(s.formats, to.AddrPort(), to.TTL)
-	// A player that is waiting for the file must not read half of it.
-	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".part")
-	if err == nil {
-		err = os.WriteFile(temporary, text, 0o666)
-	}
-	if err == nil {
-		err = os.Rename(temporary, path)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write the SDP file %q: %w", path, errors.Unwrap(err))
-	}
-	return nil
 }

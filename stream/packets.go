@@ -61,7 +61,12 @@ func newPacketShaper(s *setup) *packetShaper {
 	return p
 }
 
-func (p *packetShaper) store(t ticket) *ring.Arena { return &p.stores[t.priority()] }
+func (p *packetShaper) store(t ticket) *ring.Arena {
+	if t.urgent {
+		return &p.stores[1]
+	}
+	return &p.stores[0]
+}
 
 func (p *packetShaper) put(now pacer.Time, d datagram) {
 	size, ticket := pacer.Size(len(d.Data)), p.urgency.ticket(d)

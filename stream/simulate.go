@@ -59,26 +59,3 @@ func (o observer) write(now pacer.Time, p packet) {
 func (observer) state() outputState            { return ready }
 func (observer) report(pacer.Time) OutputStats { return OutputStats{} }
 func (observer) close(bool) error              { return nil }
-
-// refusal turns the damage done to a file into a refusal, with a rate that has been tried.
-func refusal(ctx context.Context, s setup, file *inputFile, stats *Stats) error {
-	fault, ok := errors.AsType[*RateError](Damage(&Stats{}, stats))
-	if !ok {
-		return nil
-	}
-	fault.Refused = true
-	// The estimate is seldom short. Where it is, steps of growing size find the rate.
-	rate := max(stats.RateNeeded, fault.Rate+fault.Rate/100)
-	for step := pacer.Bitrate(1); ; step *= 2 {
-		fault.Needed = min(rate.RoundUp(), MaxRate)
-		s.Rate = Rate(fault.Needed)
-		tried, err := simulate(ctx, s, file, nil)
-		if err != nil {
-			return err
-		}
-		if tried.TS.LateFrames == 0 || fault.Needed == MaxRate {
-			return fault
-		}
-		rate = fault.Needed + fault.Needed*step/100
-	}
-}

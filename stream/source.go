@@ -30,9 +30,10 @@ type source interface {
 // chunk is a piece of a source.
 type chunk struct {
 	datagram
-	timed bool // it is one datagram, due at the time Arrived from the start
-	seam  bool // the file starts over here
-	spent bool // all of it has been poured
+	timed bool       // it is one datagram,
+	due   pacer.Time // due so long after the start
+	seam  bool       // the file starts over here
+	spent bool       // all of it has been poured
 }
 
 // pour gives a flow a datagram or, up to limit, as many bytes as its transport stream has room for.
@@ -135,36 +136,4 @@ func (p *pipeReader) Read(b []byte) (n int, err error) {
 	}
 	p.begun = true
 	return n, err
-}
-
-// tsSource reads a transport stream.
-type tsSource struct {
-	file   *inputFile
-	loop   bool
-	reader io.Reader
-	begun  bool
-}
-
-func newTSSource(file *inputFile, loop bool) *tsSource {
-	return &tsSource{file: file, loop: loop, reader: file.reader()}
-}
-
-func (t *tsSource) read(buffer []byte) (c chunk, err error) {
-	const enoughToTell = 8
-	n, err := io.ReadAtLeast(t.reader, buffer[:chunkSize], 1)
-	if !t.begun {
-		if t.begun = true; n > 0 && n < enoughToTell {
-			more, _ := io.ReadAtLeast(t.reader, buffer[n:chunkSize], enoughToTell-n)
-			n += more
-		}
-		if err := explainNotTS(buffer[:n]); err != nil {
-			return c, err
-		}
-	}
-	if errors.Is(err, io.EOF) && t.loop {
-		t.reader, c.seam = t.file.reader(), true
-		n, err = io.ReadAtLeast(t.reader, buffer[:chunkSize], 1)
-	}
-	c.Data = buffer[:n]
-	return c, err
 }

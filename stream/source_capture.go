@@ -55,7 +55,7 @@ func (c *captureSource) read(buffer []byte) (chunk, error) {
 			at, _ := c.clock.Read(d.At)
 			data := buffer[:d.Size]
 			clear(data[copy(data, d.Data):])
-			return chunk{datagram: datagram{Datagram: udp.Datagram{Data: data, From: d.From, Arrived: at}}, timed: true}, nil
+			return chunk{datagram: datagram{Datagram: udp.Datagram{Data: data, From: d.From}}, timed: true, due: at}, nil
 		}
 	}
 }

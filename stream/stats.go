@@ -70,6 +70,11 @@ type Stats struct {
 	Outputs []OutputStats
 }
 
+// RateAdvised returns a rate that is safe to paste. Measured from arrivals, RateNeeded wobbles.
+func (s *Stats) RateAdvised() pacer.Bitrate {
+	return min((s.RateNeeded + s.RateNeeded/100).RoundUp(), MaxRate)
+}
+
 // Percentiles summarises a set of durations.
 type Percentiles = meter.Percentiles
 

@@ -1,5 +1,5 @@
 // Package stream relays media at a constant rate: an input, a shaper, and
-// outputs. An [Engine] runs any number of streams on one pacing thread.
+// outputs. An [Engine] runs any number of streams on a pacing thread, or a few.
 package stream
 
 import (

@@ -17,7 +17,8 @@ var ErrNeedsRestart = errors.New("that change needs the stream to be restarted")
 
 // Update changes a running stream's rate, buffer, burst, precision, priority,
 // urgent packets, idle policy or outputs, and keeps what is queued. For any other
-// change it returns [ErrNeedsRestart]. On an error nothing has changed.
+// change it returns [ErrNeedsRestart]. If the config is refused, or an output
+// cannot be opened, nothing has changed.
 func (s *Stream) Update(ctx context.Context, c Config) error {
 	next, err := c.setUp()
 	if err != nil {

@@ -21,7 +21,11 @@ type Urgent struct {
 // UnmarshalText reads a payload type from 0 to 127, or an SSRC: a larger number, or one in hexadecimal.
 func (u *Urgent) UnmarshalText(text []byte) error {
 	digits, hex := strings.CutPrefix(strings.ToLower(strings.TrimSpace(string(text))), "0x")
-	value, err := strconv.ParseUint(digits, map[bool]int{false: 10, true: 16}[hex], 32)
+	base := 10
+	if hex {
+		base = 16
+	}
+	value, err := strconv.ParseUint(digits, base, 32)
 	if err != nil {
 		return fmt.Errorf("%q is neither a payload type, such as 111, nor an SSRC, such as 0x1A2B3C4D", text)
 	}

@@ -61,10 +61,10 @@ func (s *simulation) run() {
 
 func (s *simulation) pour(c chunk) {
 	if c.timed {
-		for s.flow.Due() <= c.Arrived {
+		for s.flow.Due() <= c.due {
 			s.step()
 		}
-		s.now = max(s.now, c.Arrived)
+		s.now = max(s.now, c.due)
 	}
 	for s.flow.Due(); !c.spent && !s.flow.finished; {
 		if c.pour(s.now, s.flow, s.cbr, math.MaxInt); !c.spent {

@@ -4,20 +4,14 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"evenflow/internal/media"
 	"evenflow/internal/textfile"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/internal/webrtc"
-	"evenflow/pacer"
-	"evenflow/rtp"
 )
 
 // The environment variables that hold tokens, where no file is named.
@@ -28,9 +22,6 @@ const (
 
 // MostViewers is the highest that MaxViewers can be.
 const MostViewers = 10_000
-
-// rtpKeyFrames is how often a publisher is asked for a key frame on behalf of RTP receivers, who cannot ask.
-const rtpKeyFrames = 2 * time.Second
 
 // ViewerStats counts over all the viewers of a whep:// output.
 type ViewerStats = webrtc.ViewerStats
@@ -108,136 +99,4 @@ func (s *setup) viewerPacing() webrtc.Pacing {
 	return webrtc.Pacing{
 		Rate: s.bitrate, Buffer: s.capacity, Precision: timer.Precision(s.Precision), Priority: s.priority, Fill: s.Fill, MaxViewers: s.MaxViewers,
 	}
-}
-
-// viewersOutput is a whep:// output. Each viewer has a bucket, so RTP goes to
-// them as it arrives. A transport stream goes as it leaves, on its own clock.
-type viewersOutput struct {
-	*spool
-	sink *viewersSink
-}
-
-func openViewersOutput(hub *webrtc.Hub, s *setup, e endpoint, keyFrame func()) (*viewersOutput, error) {
-	broadcast, err := hub.Broadcast(e.web, s.server(), s.viewToken, s.viewerPacing(), keyFrame)
-	if err != nil {
-		return nil, err
-	}
-	sink := &viewersSink{Broadcast: broadcast}
-	return &viewersOutput{startSpool(sink, e.text, s.bitrate), sink}, nil
-}
-
-func viewersAmong(outputs []output) (viewers []*viewersOutput) {
-	for _, o := range outputs {
-		if v, ok := o.(*viewersOutput); ok {
-			viewers = append(viewers, v)
-		}
-	}
-	return viewers
-}
-
-func (v *viewersOutput) configure(s *setup) { v.sink.SetPacing(s.viewerPacing()) }
-
-func (v *viewersOutput) tap(now pacer.Time, d datagram) {
-	if _, isRTP := rtp.ParseHeader(d.Data); d.From.IsValid() && (isRTP || rtp.IsRTCP(d.Data)) {
-		v.spool.write(now, packet{data: d.Data, track: d.track})
-	}
-}
-
-func (v *viewersOutput) write(now pacer.Time, p packet) {
-	if p.header > 0 {
-		v.spool.write(now, p)
-	}
-}
-
-func (v *viewersOutput) report(now pacer.Time) OutputStats {
-	stats := v.spool.report(now)
-	stats.WebRTC, stats.HasViewers = v.sink.Stats(), true
-	return stats
-}
-
-// viewersSink is a broadcast at the end of a spool.
-type viewersSink struct {
-	*webrtc.Broadcast
-	mu sync.Mutex // describe comes from a publisher's goroutine
-}
-
-func (v *viewersSink) describe(formats []media.Format) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.Describe(formats)
-}
-
-func (v *viewersSink) write(_ pacer.Time, p packet) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if p.header > 0 {
-		v.TS(p.payload())
-	} else {
-		v.RTP(p.track, p.data)
-	}
-}
-
-func (v *viewersSink) flush()         {}
-func (v *viewersSink) failure() error { return nil }
-
-func (v *viewersSink) close(keep bool) error {
-	v.Close(keep)
-	return nil
-}
-
-// publisherSource is a whip:// input.
-type publisherSource struct {
-	*webrtc.Ingest
-	periodic bool // it asks for key frames
-	asked    time.Time
-}
-
-// publisher stands for a publisher's address, which is ICE's business and may change.
-var publisher = netip.AddrPortFrom(netip.IPv4Unspecified(), 0)
-
-func (p *publisherSource) read(buffer []byte) (chunk, error) {
-	next, err := p.Read()
-	if p.periodic && time.Since(p.asked) > rtpKeyFrames {
-		p.asked = time.Now()
-		p.RequestKeyFrame()
-	}
-	data := buffer[:copy(buffer, next.Data)]
-	return chunk{datagram: datagram{udp.Datagram{Data: data, From: publisher}, next.Track}, timed: true}, err
-}
-
-func (s *Stream) openPublisher() error {
-	setup := s.setup
-	var opened sync.WaitGroup // an early publisher waits for the outputs
-	opened.Add(1)
-	defer opened.Done()
-	ingest, err := s.engine.browsers.Ingest(setup.input.web, setup.server(), setup.publishToken, setup.bitrate, func(formats []media.Format) {
-		opened.Wait()
-		s.setFormats(formats)
-	})
-	if err != nil {
-		return setup.inputFault(err)
-	}
-	s.keyFrames = ingest.RequestKeyFrame
-	periodic := slices.ContainsFunc(setup.outputs, func(e endpoint) bool { return e.kind != whep })
-	if err := s.play(&publisherSource{Ingest: ingest, periodic: periodic}, newShaper(setup, timer.Now()), nil, ingest.Close); err != nil {
-		ingest.Close()
-		return err
-	}
-	w := s.driver.(*wiring)
-	for t := range track(media.Tracks) {
-		s.flow.rtcp = append(s.flow.rtcp, newRTCPRelay(w, t, nil))
-	}
-	return nil
-}
-
-// setFormats tells the viewers and the SDP file what the input carries.
-func (s *Stream) setFormats(formats []media.Format) {
-	s.mu.Lock()
-	s.formats = formats
-	viewers := viewersAmong(s.outputs.inOrder(s.setup))
-	s.mu.Unlock()
-	for _, v := range viewers {
-		v.sink.describe(formats)
-	}
-	s.noteFault(s.describe())
 }

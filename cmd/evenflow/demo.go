@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"time"
 
@@ -15,8 +16,9 @@ type demoCommand struct {
 func (c *demoCommand) Run() error {
 	ctx, stop := untilInterrupted()
 	defer stop()
-	if c.Duration == 0 {
-		c.Duration = map[bool]time.Duration{false: 3 * time.Second, true: time.Hour}[c.Status]
+	usual := 3 * time.Second
+	if c.Status {
+		usual = time.Hour
 	}
-	return demo.Run(ctx, os.Stdout, c.Duration, c.Status)
+	return demo.Run(ctx, os.Stdout, cmp.Or(c.Duration, usual), c.Status)
 }

@@ -66,7 +66,11 @@ func (l Limits) Check(r *Result) error {
 		check("the delay factor", millis(*l.MaxDelayFactor), " ms", func(f *Flow) Figure { return f.DelayFactor })
 	}
 	if l.MaxLoss != nil {
-		check("loss", Figure(l.MaxLoss.amount), map[bool]string{true: "%", false: " packets"}[l.MaxLoss.percent], l.MaxLoss.of)
+		unit := " packets"
+		if l.MaxLoss.percent {
+			unit = "%"
+		}
+		check("loss", Figure(l.MaxLoss.amount), unit, l.MaxLoss.of)
 	}
 	return errors.Join(faults...)
 }

@@ -135,7 +135,10 @@ func (l *lab) clip(rate pacer.Bitrate) (string, error) {
 // ffmpeg runs without -re and with a huge FIFO, which it fills at once and never empties.
 var ffmpeg = contender{name: "ffmpeg at its best", commands: each(func(l *lab, w work, p *path) (*exec.Cmd, error) {
 	clip, err := l.clip(0)
-	length := l.Length + map[bool]time.Duration{false: 4 * time.Second, true: 20 * time.Second}[len(w.rates) > 1]
+	length := l.Length + 4*time.Second
+	if len(w.rates) > 1 {
+		length = l.Length + 20*time.Second
+	}
 	packets := max(1_000_000, p.rate.Rate().SizeIn(length+time.Second)/188)
 	return exec.Command("ffmpeg", "-nostdin", "-v", "error", "-i", clip, "-t", fmt.Sprint(length.Seconds()), "-c", "copy", "-f", "mpegts", "-muxrate", fmt.Sprint(int64(p.rate)),
 		fmt.Sprintf("%s?pkt_size=%d&bitrate=%d&burst_bits=1000000&fifo_size=%d", url(p.outs[0]), packetSize, p.rate, packets)), err

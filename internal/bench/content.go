@@ -46,7 +46,10 @@ var h264 = content{
 	source: func(rate pacer.Bitrate) func(func([]byte)) {
 		encoder, frames := probe.NewEncoder(rate*102/100, 4, 1150), 0
 		return func(emit func([]byte)) {
-			unit := map[bool]byte{true: 0x65, false: 0x41}[frames%probe.GroupLength == 0]
+			unit := byte(0x41) // a slice
+			if frames%probe.GroupLength == 0 {
+				unit = 0x65 // of a key frame
+			}
 			frames++
 			encoder.Frame(func(packet []byte) {
 				packet[12] = unit

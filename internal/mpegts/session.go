@@ -170,20 +170,23 @@ func (s *Shaper) pressure(now pacer.Time) pressure {
 
 // startTime returns when priming ends.
 func (s *Shaper) startTime() pacer.Time {
-	date := s.firstDate
 	switch {
 	case s.Input == Network:
+		return max(s.clock.when(s.firstSend()), s.heard)
 	case s.ended || s.full():
 		return s.heard // it has all that it can get
 	case s.Input == File:
 		return pacer.Never
-	default:
-		return s.clock.when(date)
 	}
+	return s.clock.when(s.firstDate)
+}
+
+// firstSend returns the date by which output must start, to be ahead of its first peak.
+func (s *Shaper) firstSend() Ticks {
 	if head := s.head(); head != nil && s.verbatim == nil {
-		date = min(date, s.mux.sendBy(head))
+		return min(s.firstDate, s.mux.sendBy(head))
 	}
-	return max(s.clock.when(date), s.heard)
+	return s.firstDate
 }
 
 // start ends priming.
@@ -191,10 +194,7 @@ func (s *Shaper) start(now pacer.Time) {
 	s.date(now, math.MaxInt)
 	date := s.clock.at(now)
 	if s.Input != Network {
-		// It can wait, so it starts as early as its first peak needs.
-		if date = s.firstDate; s.head() != nil && s.verbatim == nil {
-			date = min(date, s.mux.sendBy(s.head()))
-		}
+		date = s.firstSend() // it can wait, so it starts as early as it needs
 		s.fullAt = date
 	}
 	s.clock.start(now, date, s.Tolerance)

@@ -120,8 +120,7 @@ func Alarms(before, now *stream.Stats) []Alarm {
 }
 
 func overflowRemedy(s *stream.Stats) string {
-	// Measured from arrivals, the need wobbles; a little over it is safe to paste.
-	rate := min((s.RateNeeded + s.RateNeeded/100).RoundUp(), stream.MaxRate)
+	rate := s.RateAdvised()
 	buffer := s.BufferNeeded*11/10/1000 + 1
 	switch {
 	case rate <= s.Rate:

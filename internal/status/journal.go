@@ -12,7 +12,7 @@ import (
 // progressInterval is how often a stream's figures are logged when there is no status line.
 const progressInterval = time.Minute
 
-// Journal logs what happens to one stream. Give it a snapshot once a second.
+// Journal logs what happens to one stream. Give it a snapshot every second or few.
 type Journal struct {
 	Log *slog.Logger
 	// Progress adds a line of figures now and then.

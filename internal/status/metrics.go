@@ -83,7 +83,7 @@ func (m metrics) stream(v *View) {
 	}
 	if g := s.RecentGapError; g.Count > 0 {
 		for percentile, d := range map[string]time.Duration{"50": g.P50, "90": g.P90, "99": g.P99} {
-			m.with("percentile", percentile).add("stream_gap_error_seconds", "Gap error in the last second, as the pacing thread sees it.", d.Seconds())
+			m.with("percentile", percentile).add("stream_gap_error_seconds", "Recent gap error, as the pacing thread sees it.", d.Seconds())
 		}
 	}
 	for _, o := range s.Outputs {

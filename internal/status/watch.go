@@ -34,7 +34,7 @@ type View struct {
 	Config  stream.Config
 	State   State
 	Stats   stream.Stats
-	In, Out pacer.Bitrate // over the last second
+	In, Out pacer.Bitrate // since the snapshot before
 	Alarms  []Alarm
 }
 
@@ -52,7 +52,7 @@ type raised struct {
 	until time.Duration
 }
 
-// Update takes a snapshot. Give it one each second.
+// Update takes a snapshot. Give it one every second or few.
 func (w *Watch) Update(v *View, now stream.Stats) {
 	before := w.last
 	if w.raised == nil {

@@ -66,12 +66,14 @@ const (
 	kinds
 )
 
-func indexOf(c media.Codec) int {
-	if c == media.Opus {
-		return audio
+func kindIndex(isVideo bool) int {
+	if isVideo {
+		return video
 	}
-	return video
+	return audio
 }
+
+func indexOf(c media.Codec) int { return kindIndex(c != media.Opus) }
 
 // Broadcast is one WHEP path. Feed it from one goroutine, by Describe and RTP or by TS.
 type Broadcast struct {

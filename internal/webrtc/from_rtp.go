@@ -46,7 +46,7 @@ func (b *Broadcast) Describe(formats []media.Format) {
 	var faults [kinds]string
 	b.rtp = rtpSource{to: b}
 	for i, f := range formats {
-		kind := map[bool]int{true: video, false: audio}[f.Video]
+		kind := kindIndex(f.Video)
 		if _, playable := media.CodecNamed(string(f.Codec)); playable {
 			codecs[kind], b.rtp.tracks[i] = f.Codec, newAssembler(&b.rtp, f)
 		} else if f.Codec != "" {

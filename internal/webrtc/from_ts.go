@@ -111,7 +111,7 @@ func (s *tsSource) tune(reader *demux.Reader) {
 		case *codecs.MPEG4Audio, *codecs.MPEG4AudioLATM:
 			faults[audio] = unplayable(audio, "AAC")
 		default:
-			kind := map[bool]int{true: video, false: audio}[codec.IsVideo()]
+			kind := kindIndex(codec.IsVideo())
 			faults[kind] = unplayable(kind, strings.TrimPrefix(fmt.Sprintf("%T", codec), "*codecs."))
 		}
 	}

@@ -128,7 +128,7 @@ func ParseDepth(text string) (Depth, error) {
 			return Depth{Size: Size(size)}, nil
 		}
 	}
-	return Depth{}, fmt.Errorf("%q is neither a size nor a time: write it with a unit, such as 2MB, 512KiB or 500ms", text)
+	return Depth{}, fmt.Errorf("%q is neither a size nor a time in s or ms: write it with a unit, such as 2MB, 512KiB or 500ms", text)
 }
 
 // UnmarshalText reads a depth as [ParseDepth] does.

@@ -30,7 +30,7 @@ type Config struct {
 	Flow    string        `toml:"flow" placeholder:"FLOW" help:"Which flow of a capture to replay: an SSRC, a port or an address, as analyze prints."`
 	Loop    bool          `toml:"loop" help:"Repeat the input file."`
 	Force   bool          `toml:"force" help:"Overwrite output files."`
-	SDPOut  string        `toml:"sdp_out" path:"" name:"sdp-out" placeholder:"FILE" help:"Write an SDP file for the first rtp:// output."`
+	SDPOut  string        `toml:"sdp_out" path:"" name:"sdp-out" placeholder:"FILE" help:"With an SDP or whip:// input, write an SDP file for the first rtp:// output."`
 
 	WebRTC `group:"WebRTC"`
 

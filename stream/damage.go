@@ -1,10 +1,12 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
+	"evenflow/internal/mpegts"
 	"evenflow/pacer"
 )
 
@@ -48,25 +50,29 @@ func Damage(before, now *Stats) error {
 // ErrVariable is a stream at [SourceRate] that did not stay constant.
 var ErrVariable = errors.New("the source's rate has not stayed constant, so neither has the output's: give a rate in bits a second to have it made constant")
 
-// refusal turns the damage done to a file into a refusal, with a rate that has been tried.
-func refusal(ctx context.Context, s setup, file *inputFile, stats *Stats) error {
+// refusal returns what went wrong in a run through a whole file, if anything. A rate that it names has been tried.
+func refusal(ctx context.Context, s setup, file *inputFile, stats *Stats, failure error) (err error) {
+	if variable, ok := errors.AsType[*mpegts.VariableError](failure); ok {
+		variable.Needed, err = rateThatFits(ctx, s, file, max(variable.Needed, mpegts.MinRate))
+		return cmp.Or(err, s.inputFault(variable))
+	}
 	fault, ok := errors.AsType[*RateError](Damage(&Stats{}, stats))
-	if !ok {
-		return nil
+	if failure != nil || !ok {
+		return failure
 	}
 	fault.Refused = true
-	// The estimate is seldom short. Where it is, steps of growing size find the rate.
-	rate := max(stats.RateNeeded, fault.Rate+fault.Rate/100)
+	fault.Needed, err = rateThatFits(ctx, s, file, max(stats.RateNeeded, fault.Rate+fault.Rate/100))
+	return cmp.Or(err, error(fault))
+}
+
+// rateThatFits tries an estimate on a file. That is seldom short; where it is, steps of growing size find the rate.
+func rateThatFits(ctx context.Context, s setup, file *inputFile, rate pacer.Bitrate) (pacer.Bitrate, error) {
 	for step := pacer.Bitrate(1); ; step *= 2 {
-		fault.Needed = min(rate.RoundUp(), MaxRate)
-		s.Rate = Rate(fault.Needed)
-		tried, err := simulate(ctx, s, file, nil)
-		if err != nil {
-			return err
+		rate = min(rate.RoundUp(), MaxRate)
+		s.Rate = Rate(rate)
+		if tried, err := simulate(ctx, s, file, nil); err != nil || tried.TS.LateFrames == 0 || rate == MaxRate {
+			return rate, err
 		}
-		if tried.TS.LateFrames == 0 || fault.Needed == MaxRate {
-			return fault
-		}
-		rate = fault.Needed + fault.Needed*step/100
+		rate += rate * step / 100
 	}
 }

@@ -151,10 +151,7 @@ func (s *Stream) playFile(ctx context.Context) error {
 
 func vet(ctx context.Context, s setup, file *inputFile) error {
 	stats, err := simulate(ctx, s, file, nil)
-	if err != nil {
-		return err
-	}
-	return refusal(ctx, s, file, &stats)
+	return refusal(ctx, s, file, &stats, err)
 }
 
 func (s *setup) inputFault(err error) error {

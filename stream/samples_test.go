@@ -1,12 +1,14 @@
 package stream
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"evenflow/internal/mpegts"
 	"evenflow/internal/testkit"
 )
 
@@ -48,4 +50,22 @@ func TestSamplesConvertCleanly(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRateOfferedInPlaceOfTheSourcesOwnFits(t *testing.T) {
+	engine, err := NewEngine(EngineOptions{})
+	testkit.Must(t, err)
+	defer engine.Close()
+	c := Defaults()
+	c.Input, c.Outputs, c.Rate = testkit.Samples(t, "ts/mpts-2pcr-merged.ts")[0], []string{filepath.Join(t.TempDir(), "out.ts")}, SourceRate
+	s, err := engine.Start(t.Context(), c)
+	testkit.Must(t, err)
+	refused, ok := errors.AsType[*mpegts.VariableError](s.Wait())
+	if !ok {
+		t.Fatalf("it ended with %v", s.Wait())
+	}
+	c.Rate = Rate(refused.Needed)
+	s, err = engine.Start(t.Context(), c)
+	testkit.Must(t, err)
+	testkit.Must(t, s.Wait())
 }

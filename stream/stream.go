@@ -68,11 +68,13 @@ func (s *Stream) run(ctx context.Context) {
 	s.ended, s.final = true, &final
 	s.mu.Unlock()
 
-	switch err := cmp.Or(s.flow.inputErr, s.flow.shaper.err()); {
-	case err != nil:
+	if err := cmp.Or(s.flow.inputErr, s.flow.shaper.err()); err != nil {
 		s.err = s.setup.inputFault(err)
+	}
+	switch {
 	case s.converts:
-		s.err = refusal(ctx, *s.setup, s.file, &final)
+		s.err = refusal(ctx, *s.setup, s.file, &final, s.err)
+	case s.err != nil:
 	case final.TS.Variable:
 		s.err = ErrVariable
 	default:

@@ -135,7 +135,7 @@ func (s *setup) checkSDPOut() {
 	case !slices.ContainsFunc(s.outputs, func(e endpoint) bool { return e.address.RTP }):
 		s.faultf("sdp_out", "it describes an rtp:// output, and there is none: add one, or leave it out")
 	case s.input.kind != description && s.input.kind != whip:
-		s.faultf("sdp_out", "the input's payload types are not known: use the encoder's SDP file as the input")
+		s.faultf("sdp_out", "it needs an SDP file or whip:// as the input: use the encoder's SDP file or, for a transport stream, give the player the rtp:// address itself")
 	case s.input.kind == description && sameFile(s.SDPOut, s.Input):
 		s.faultf("sdp_out", "%q is the input, which would be destroyed: write to another file", s.SDPOut)
 	case missing == nil && !s.Force && (err != nil || old != "" && !strings.Contains(old, "\ns=evenflow")):

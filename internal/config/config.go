@@ -191,7 +191,7 @@ func (r *reader) checkLink(f *File) {
 	} else if certain+possible > room {
 		for _, s := range doubtful {
 			f.note(s, fmt.Sprintf("if its input turns out to be a transport stream it reserves its rate, and may be held back, "+
-				"as all that could may need a link of %v: set its mode to packets, or to ts with a rate in bits a second", enough(certain+possible)))
+				"as the link would need to be %v for all such streams: set its mode to packets, or to ts with a rate in bits a second", enough(certain+possible)))
 		}
 	}
 }

@@ -107,7 +107,16 @@ func (s *Shaper) verdict(over bool) error {
 	case v.packets == 0:
 		return errors.New("the source's rate cannot be told, as it has fewer than two PCRs: give a rate in bits a second")
 	case v.refuses():
-		return fmt.Errorf("the source's rate is not constant, so it cannot be kept: give a rate, such as %v, to have it made constant", needed)
+		return &VariableError{needed}
 	}
 	return nil
+}
+
+// VariableError refuses to keep the rate of a source that has none.
+type VariableError struct {
+	Needed pacer.Bitrate // an estimate
+}
+
+func (e *VariableError) Error() string {
+	return fmt.Sprintf("the source's rate is not constant, so it cannot be kept: give a rate, such as %v, to have it made constant", e.Needed)
 }

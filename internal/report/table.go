@@ -76,7 +76,7 @@ func rows(f *analysis.Flow) (all []row) {
 	if f.ClockRate.Known() {
 		add("jitter", "mean %s, max %s (RFC 3550, at %s Hz by %s)", Time(f.Jitter.Mean), Time(f.Jitter.Max), count(f.ClockRate), f.ClockSource)
 	} else if f.SSRC.Known() {
-		add("jitter", "unknown, as the clock rate is: give --clock-rate")
+		add("jitter", "unknown without the clock rate: give --clock-rate")
 	}
 	if ts := f.TS; ts != nil {
 		add("TS", "%d packets of %d bytes, %s null; %d sync errors, %d continuity errors",

@@ -39,7 +39,7 @@ func Alarms(before, now *stream.Stats) []Alarm {
 	squeezed := now.Linked && now.Mode == stream.Packets && before.Queued.Datagrams > 1 && now.Queued.Datagrams >= before.Queued.Datagrams*9/10 &&
 		rateBetween(before.Sent, now.Sent, now.Uptime-before.Uptime) < now.Rate*9/10 && now.Fill > 0.5
 	starved := now.Linked && before.Queued.Datagrams > 0 && now.Sent == before.Sent && !now.HeldBack && now.Rate > 10*stream.MinRate && !now.Draining
-	const linkRemedy = "the link is full, and gives this stream less than its rate: raise the link's rate or this stream's priority"
+	const linkRemedy = "the link is full, and gives this stream less than its rate: raise the link's rate or this stream's priority or, if every CPU is busy, free one"
 	switch n := dropped(stream.Overflow); {
 	case n > 0 && (squeezed || starved):
 		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, linkRemedy)
@@ -77,7 +77,11 @@ func Alarms(before, now *stream.Stats) []Alarm {
 		raise("slip", "the source no longer keeps time with its own clock, so the output started afresh: check that the encoder runs in real time, or raise the latency")
 	}
 	if lost := now.WrittenOff - before.WrittenOff; now.TS.Stalls > before.TS.Stalls {
-		raise("stall", "sending stalled for %v, so the backlog was discarded and the output started afresh: check that the machine is not overloaded or paused", meter.Round(lost))
+		remedy := "check that the machine is not overloaded or paused"
+		if now.Linked {
+			remedy = "check that the link has room, and that the machine is not overloaded or paused"
+		}
+		raise("stall", "sending stalled for %v, so the backlog was discarded and the output started afresh: %s", meter.Round(lost), remedy)
 	} else if lost > 0 {
 		raise("stall", "sending fell behind by more than can be made up, and %v was written off: if the machine is busy, lower the encoder's priority with nice, or use real-time priority here", meter.Round(lost))
 	}

@@ -177,10 +177,7 @@ func (s *server) serve(w http.ResponseWriter, request *http.Request) error {
 	case session == "" && method == http.MethodPost:
 		return s.post(w, request, r, at)
 	case session != "" && method == http.MethodDelete:
-		if err := r.closeSession(session); err != nil {
-			return err
-		}
-		_, _ = io.WriteString(w, "ended\n") // ffmpeg takes an empty answer for an error
+		return r.closeSession(session)
 	default:
 		// That includes PATCH, for trickle ICE: a lite agent has no use for the peer's candidates.
 		return refuse(http.StatusMethodNotAllowed, "the methods here are %s", allowed)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"evenflow/internal/probe"
+	"evenflow/internal/testkit"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -111,16 +112,20 @@ func TestFloodsAllocateNothingAndAreAccountedFor(t *testing.T) {
 	}
 	for name, next := range floods {
 		for _, change := range []func(*Config){nil, func(c *Config) { c.Mode = TS }, func(c *Config) { c.Fill, c.Urgent = true, []Urgent{{Value: 96}} }} {
-			w, left := newWire(t, change), uint64(0)
-			allocations := testing.AllocsPerRun(1, func() {
-				for range 3000 {
-					w.send(1, next())
-					w.now = w.now.Add(10 * time.Microsecond)
-					sendUntil(w.shaper, w.now, func(pacer.Time, []byte) { left++ })
+			var w *wire
+			var left uint64
+			allocates := testkit.Allocates(func() func() {
+				w, left = newWire(t, change), 0
+				return func() {
+					for range 3000 {
+						w.send(1, next())
+						w.now = w.now.Add(10 * time.Microsecond)
+						sendUntil(w.shaper, w.now, func(pacer.Time, []byte) { left++ })
+					}
 				}
 			})
-			if s := statsOf(w.shaper); allocations > 0 || w.received != left-s.Filler+s.Unpacked+s.Queued.Datagrams+s.Dropped.Total() {
-				t.Errorf("%s in %s mode: %v allocations; %d came, %d left, %d wait, and dropped are %v", name, s.Mode, allocations, w.received, left, s.Queued.Datagrams, s.Dropped)
+			if s := statsOf(w.shaper); allocates || w.received != left-s.Filler+s.Unpacked+s.Queued.Datagrams+s.Dropped.Total() {
+				t.Errorf("%s in %s mode: allocates is %v; %d came, %d left, %d wait, and dropped are %v", name, s.Mode, allocates, w.received, left, s.Queued.Datagrams, s.Dropped)
 			}
 		}
 	}

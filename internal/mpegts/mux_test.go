@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"evenflow/internal/testkit"
 	_ "evenflow/internal/testkit/seed"
 	"evenflow/internal/tstest"
 	"evenflow/pacer"
@@ -171,15 +172,15 @@ func TestSourceRateRefusesVBRWithARateThatWorks(t *testing.T) {
 }
 
 func TestShapingDoesNotAllocate(t *testing.T) {
-	data := frames(tstest.NewProgramme(256), 1001, steady(50))
-	r := newRig(Network, 4*pacer.Mbps)
-	r.watch = func([]byte) {}
-	allocations := testing.AllocsPerRun(1, func() {
-		r.play(data[:500])
-		data = data[500:]
-	})
-	if allocations > 0 {
-		t.Fatalf("%v allocations", allocations)
+	if testkit.Allocates(func() func() {
+		data, r := frames(tstest.NewProgramme(256), 1001, steady(50)), newRig(Network, 4*pacer.Mbps)
+		r.watch = func([]byte) {}
+		return func() {
+			r.play(data[:500])
+			data = data[500:]
+		}
+	}) {
+		t.Fatal("it allocates")
 	}
 }
 

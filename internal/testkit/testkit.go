@@ -156,3 +156,15 @@ func ReadFile(t testing.TB, path string) []byte {
 	Must(t, err)
 	return data
 }
+
+// Allocates reports whether work allocates after a first call to warm up. fresh
+// sets it up anew for each of a few tries: the count is the whole process's, and
+// now and then the runtime adds to it, but work's own would be in every try.
+func Allocates(fresh func() (work func())) bool {
+	for range 3 {
+		if testing.AllocsPerRun(1, fresh()) == 0 {
+			return false
+		}
+	}
+	return true
+}

@@ -58,7 +58,9 @@ func TestFFmpegUDPToRTP(t *testing.T) {
 	port, movie := testkit.Port(t), makeMovie(t, "movie.ts")
 	// ffmpeg's RTP reader never gives up a stream's last frames, so the clip goes on past those compared.
 	const decodeMost = "-map 0:v -map 0:a -fps_mode passthrough -t 2.5 -f framemd5 -"
-	receiver := ffmpeg(t, "-analyzeduration 1000000 -buffer_size 4000000 -i %s %s", testkit.URL("rtp", port+2), decodeMost).start()
+	// Given an rtp:// address, ffmpeg reads one packet and opens the port anew, and loses what comes meanwhile.
+	sdp := writeFile(t, "ts.sdp", fmt.Sprintf("v=0\no=- 0 0 IN IP4 127.0.0.1\ns=-\nc=IN IP4 127.0.0.1\nt=0 0\nm=video %d RTP/AVP 33\n", port+2))
+	receiver := ffmpeg(t, "-protocol_whitelist file,udp,rtp -analyzeduration 1000000 -buffer_size 4000000 -i %s %s", sdp, decodeMost).start()
 	testkit.AwaitListener(t, port+3)
 	relay := evenflow(t, "relay", testkit.URL("udp", port), testkit.URL("rtp", port+2), "--rate", "8M").says("relaying")
 	ffmpeg(t, "-re -i %s -c copy -f mpegts %s", movie, testkit.URL("udp", port)).start().exits(0)

@@ -52,6 +52,8 @@ type Engine struct {
 	watches  []*Watch // by token
 	ready    []int32  // tokens of sources still to be read in this round
 	unread   int      // datagrams of reading that are owed; 0 once no source was ready
+	served   int      // since the last yield
+	busy     bool     // as of the last yield
 	yielded  pacer.Time
 	seen     pacer.Time // when the thread last saw the clock, or was to wake
 	stopped  bool

@@ -58,7 +58,7 @@ func (e *Engine) run() {
 		switch ran := now.Sub(e.yielded); {
 		case ran > yieldAfter && spare > yieldTime, ran > yieldBy:
 			yield()
-			e.yielded = now
+			e.yielded, e.busy, e.served = now, ran < time.Duration(e.served)*busyGap, 0
 		case e.unread >= 2*hasteAt:
 			e.readInHaste(now, MaxRead)
 		case e.unread >= hasteAt && spare > hasteTime && spare <= quietTime:
@@ -92,6 +92,7 @@ func (e *Engine) serve(s *Slot, now pacer.Time) {
 		}
 		s.Flow.Send(timer.SpinUntil(s.due), pacer.Wait{Crowded: e.crowding.Crowded(now)})
 	}
+	e.served++
 	e.unread += readAhead
 	e.Refresh(s)
 }

@@ -13,11 +13,17 @@ const (
 	// Input does not end a sleep of under longestDeaf. Each wake-up would cost CPU,
 	// and draw the thread onto the core of a sender on the same host.
 	longestDeaf = 200 * time.Microsecond
+	// A thread whose sends average under busyGap apart stays awake. Sleeping would save
+	// little, and the kernel takes a core that is seen idle for one to put other work on.
+	busyGap = 33 * time.Microsecond
 )
 
 // wait sleeps until input comes or it is time to spin for what is due. Once that
 // time has come, it only looks for input.
 func (e *Engine) wait(now, until pacer.Time, precision timer.Precision) {
+	if e.busy && precision == timer.Normal {
+		precision = timer.Max
+	}
 	if until != pacer.Never && precision != timer.Eco {
 		until = until.Add(-e.margin.For(precision, e.crowding.Crowded(now)))
 		if until.Sub(now) < shortestSleep {

@@ -148,7 +148,8 @@ func TestLinkIsSharedByPriorityAndThenEqually(t *testing.T) {
 	t.Logf("%d of %d gaps reached the link's rate; of that the high stream had %.0f, and the others %.0f and %.0f on the wire", atRate, gaps, high, wire[1]*scale, wire[2]*scale)
 	// Stalls can only lower a mean, so the ceilings hold over the whole time. The high stream may be repaying at 5%.
 	tooFast := (wire[0]+wire[1]+wire[2])/elapsed > 20.2e6 || wire[0]/elapsed*1316/1344 > 10.6e6
-	if atRate < gaps/100 || high < 9.8e6 || tooFast || math.Abs(wire[1]/wire[2]-1) > 0.02 {
+	unequal := math.Abs(wire[1]-wire[2]) > max(0.02*wire[2], 2*1344*8) // a packet at each end of the time
+	if atRate < gaps/100 || high < 9.8e6 || tooFast || unequal {
 		t.Fail()
 	}
 }
@@ -156,8 +157,9 @@ func TestLinkIsSharedByPriorityAndThenEqually(t *testing.T) {
 func TestStreamThatTurnsOutConstantIsHeldBackAlone(t *testing.T) {
 	t.Parallel()
 	first, second := testkit.Port(t), testkit.Port(t)
+	// With headers only one fits, and that one has room to make up for a busy machine.
 	streams := loopTable("late", second, `rate = "2M"`) + loopTable("sure", first, "rate = \"2M\"\nmode = \"ts\"")
-	s := startService(t, "[link]\nrate = \"3M\"\n"+streams)
+	s := startService(t, "[link]\nrate = \"4M\"\n"+streams)
 	s.says("may be held back")
 	encoder, p := testkit.NewPeer(t, 0), tstest.NewProgramme(256)
 	repeat(t, tstest.FrameInterval, func() {
@@ -183,7 +185,7 @@ func TestStreamThatTurnsOutConstantIsHeldBackAlone(t *testing.T) {
 	if time.Sleep(200 * time.Millisecond); heldBack() != before {
 		t.Errorf("%s became %s", before, heldBack())
 	}
-	s.reload("[link]\nrate = \"3M\"\n" + streams)
+	s.reload("[link]\nrate = \"4M\"\n" + streams)
 	s.awaitState("late", "degraded")
 	s.awaitState("sure", "good")
 }

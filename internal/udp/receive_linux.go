@@ -19,9 +19,6 @@ func (s *Socket) Stamp() error {
 
 // Receive returns up to limit waiting datagrams, without blocking.
 func (s *Socket) Receive(b *Batch, limit int) []Datagram {
-	if s.stamps {
-		b.expectStamps()
-	}
 	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&b.headers[0])),
 		uintptr(min(limit, len(b.headers))), unix.MSG_DONTWAIT, 0, 0)
 	if errno != 0 {
@@ -45,6 +42,7 @@ func (s *Socket) Receive(b *Batch, limit int) []Datagram {
 		if s.stamps {
 			b.datagrams[i].Arrived = pacer.Time(b.places[i].stamp.time.Nano())
 		}
+		b.headers[i].resetLengths()
 	}
 	return b.datagrams[:n]
 }
@@ -97,11 +95,11 @@ type place struct {
 	}
 }
 
-func (b *Batch) expectStamps() {
-	for i := range b.headers {
-		b.headers[i].Control = (*byte)(unsafe.Pointer(&b.places[i].stamp))
-		b.headers[i].SetControllen(int(unsafe.Sizeof(b.places[i].stamp)))
-	}
+// resetLengths offers the whole of the room for an address and a timestamp. Each read
+// overwrites these lengths with what it used, which may be too little for another socket.
+func (h *messageHeader) resetLengths() {
+	h.Namelen = unix.SizeofSockaddrInet6
+	h.SetControllen(int(unsafe.Sizeof(place{}.stamp)))
 }
 
 // NewBatch returns room for n datagrams of any size.
@@ -114,8 +112,9 @@ func NewBatch(n int) *Batch {
 		p.data = memory[i*stride:][:stride]
 		p.vector.Base = &p.data[0]
 		p.vector.SetLen(stride)
-		h.Name, h.Namelen, h.Iov = (*byte)(unsafe.Pointer(&p.name)), unix.SizeofSockaddrInet6, &p.vector
+		h.Name, h.Control, h.Iov = (*byte)(unsafe.Pointer(&p.name)), (*byte)(unsafe.Pointer(&p.stamp)), &p.vector
 		h.SetIovlen(1)
+		h.resetLengths()
 	}
 	return b
 }

@@ -15,15 +15,12 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"golang.org/x/net/netutil"
 )
 
 const (
-	mostConnections = 256
-	largestHeader   = 16 << 10
-	largestBody     = 64 << 10
-	timeout         = 10 * time.Second
+	largestHeader = 16 << 10
+	largestBody   = 64 << 10
+	timeout       = 10 * time.Second
 )
 
 // Serve serves on an address until the server is closed, with TLS if secure is set.
@@ -34,13 +31,14 @@ func Serve(address string, secure *tls.Config, handler http.Handler) (*http.Serv
 	} else if err != nil {
 		return nil, err
 	}
-	if listener = netutil.LimitListener(listener, mostConnections); secure != nil {
+	if secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}
 	server := &http.Server{
 		Handler: http.MaxBytesHandler(handler, largestBody), MaxHeaderBytes: largestHeader,
 		ReadHeaderTimeout: timeout / 2, ReadTimeout: timeout, WriteTimeout: timeout, IdleTimeout: 3 * timeout,
-		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError), // clients' faults, which could flood the log
+		ErrorLog:  slog.NewLogLogger(slog.DiscardHandler, slog.LevelError), // clients' faults, which could flood the log
+		ConnState: new(connections).note,
 	}
 	// Close must free the port even if it comes before Serve has begun.
 	serving := make(chan struct{})

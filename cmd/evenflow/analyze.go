@@ -165,10 +165,16 @@ func analyzeFile(ctx context.Context, name string, options analysis.Options) (*a
 		}
 		defer file.Close()
 	}
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		result, err := analysis.Read(ctx, name, capture.Interruptible(ctx, file), options)
+		if err == nil && ctx.Err() != nil {
+			result.Unread = nil // Ctrl-C is how a live capture ends
+		}
+		return result, err
+	}
 	var content io.Reader = file
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		content = capture.Interruptible(ctx, file)
-	} else if info.Size() > longFile && term.IsTerminal(int(os.Stderr.Fd())) {
+	if info.Size() > longFile && term.IsTerminal(int(os.Stderr.Fd())) {
 		bar := progressbar.NewOptions64(info.Size(), progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription(strconv.Quote(name)),
 			progressbar.OptionClearOnFinish(), progressbar.OptionThrottle(100*time.Millisecond))
 		defer bar.Close()

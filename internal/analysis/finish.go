@@ -40,7 +40,12 @@ func (a *Analyzer) Finish() *Result {
 		r.warnf("a flow is silent for %v; if that is the capture's clock stepping, its mean rate is wrong", longest.Round(time.Minute))
 	}
 	if n := r.Skipped[tooManyFlows]; n > 0 {
-		r.warnf("there are more flows than can be measured at once (%d, half of them plain UDP), so %d packets were left out: choose with --flow", MaxFlows, n)
+		r.Unmeasured = fmt.Errorf("there are more flows than can be measured at once (%d, half of them plain UDP), so %d packets were left out: choose with --flow", MaxFlows, n)
+	} else if a.transports > MaxTransportStreams {
+		r.Unmeasured = fmt.Errorf("there are %d transport streams, and only the first %d are looked into: choose with --flow", a.transports, MaxTransportStreams)
+	}
+	if r.Unmeasured != nil {
+		r.warnf("%v", r.Unmeasured)
 	}
 	return r
 }

@@ -70,9 +70,10 @@ func (a *Analyzer) newFlow(kind Kind) *flow {
 		f.series = newSeries()
 		f.arrivals.Level = f.series.addLevel
 	}
-	if (kind == TS || kind == TSInRTP) && a.transports < MaxTransportStreams {
-		a.transports++
-		f.monitor = mpegts.NewMonitor()
+	if kind == TS || kind == TSInRTP {
+		if a.transports++; a.transports <= MaxTransportStreams {
+			f.monitor = mpegts.NewMonitor()
+		}
 	}
 	a.flows = append(a.flows, f)
 	return f

@@ -69,6 +69,7 @@ func (s *skimmer) need(d *capture.Datagram) int {
 
 func (a *Analyzer) finishAfter(err error) *Result {
 	if !errors.Is(err, io.EOF) {
+		a.result.Unread = err
 		a.result.warnf("%v; this is the report up to there", err)
 	}
 	return a.Finish()

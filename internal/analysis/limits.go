@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -43,10 +44,13 @@ func (l *Loss) of(f *Flow) Figure {
 	return lost
 }
 
-// Check returns every limit that a result passes. A limit that no flow can be
-// measured against fails too, so that a check never passes for want of a figure.
+// Check returns every limit that a result passes. A check never passes for want of
+// a figure, so it also fails if part of the input went unmeasured, or if no flow has that figure.
 func (l Limits) Check(r *Result) error {
 	var faults []error
+	if err := cmp.Or(r.Unread, r.Unmeasured); err != nil && l != (Limits{}) {
+		faults = append(faults, fmt.Errorf("%q: the limits cannot be checked for all of it, as %w", r.Name, err))
+	}
 	check := func(what string, limit Figure, unit string, figure func(*Flow) Figure) {
 		measured := false
 		for _, f := range r.Main() {
@@ -71,6 +75,11 @@ func (l Limits) Check(r *Result) error {
 			unit = "%"
 		}
 		check("loss", Figure(l.MaxLoss.amount), unit, l.MaxLoss.of)
+		for _, f := range r.Main() {
+			if f.Kind == TS && f.Cut > 0 {
+				faults = append(faults, fmt.Errorf("%q, %s: its loss cannot be checked, as its packets are cut short: capture with `tcpdump -s 0`", r.Name, f.Title()))
+			}
+		}
 	}
 	return errors.Join(faults...)
 }

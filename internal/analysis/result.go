@@ -60,6 +60,10 @@ type Result struct {
 	Skipped  map[string]int64 `json:"skipped"`
 	Warnings []string         `json:"warnings"`
 	Flows    []*Flow          `json:"-"` // largest first
+	// Unread is why the input was not read to its end, if it was not. It is among the warnings.
+	Unread error `json:"-"`
+	// Unmeasured is why some of what was read is in no figure, if so. It is among the warnings.
+	Unmeasured error `json:"-"`
 }
 
 // Flow is the figures of one flow. Sizes and rates count UDP payload or, for a

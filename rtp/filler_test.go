@@ -64,7 +64,7 @@ func FuzzCorrectionKeepsRTCPWhole(f *testing.F) {
 		pass(&filler, 1, 1, true)
 		filler.Fill()
 		corrected := bytes.Clone(compound)
-		if filler.CorrectRTCP(corrected); IsRTCP(corrected) != IsRTCP(compound) || SaysGoodbye(corrected) != SaysGoodbye(compound) {
+		if filler.CorrectRTCP(corrected); IsRTCP(corrected) != IsRTCP(compound) || HasBYE(corrected) != HasBYE(compound) {
 			t.Fatalf("% x", corrected)
 		}
 	})

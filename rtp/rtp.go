@@ -38,8 +38,8 @@ func firstRTCP(b []byte) (size int, ok bool) {
 	return size, size <= len(b)
 }
 
-// SaysGoodbye reports whether an RTCP compound holds a BYE. It cannot see into SRTCP.
-func SaysGoodbye(compound []byte) bool {
+// HasBYE reports whether an RTCP compound holds a BYE. It cannot see into SRTCP.
+func HasBYE(compound []byte) bool {
 	for size, ok := firstRTCP(compound); ok; size, ok = firstRTCP(compound) {
 		if rtcp.PacketType(compound[1]) == rtcp.TypeGoodbye {
 			return true

@@ -26,8 +26,8 @@ func TestRecognisingRTCP(t *testing.T) {
 		{"length past the end", []byte{0x80, 201, 0, 2, 1, 2, 3, 4}, false, false},
 		{"empty", nil, false, false},
 	} {
-		if IsRTCP(c.datagram) != c.rtcp || SaysGoodbye(c.datagram) != c.goodbye {
-			t.Errorf("%s: RTCP %v, goodbye %v", c.name, IsRTCP(c.datagram), SaysGoodbye(c.datagram))
+		if IsRTCP(c.datagram) != c.rtcp || HasBYE(c.datagram) != c.goodbye {
+			t.Errorf("%s: RTCP %v, goodbye %v", c.name, IsRTCP(c.datagram), HasBYE(c.datagram))
 		}
 	}
 }
@@ -35,7 +35,7 @@ func TestRecognisingRTCP(t *testing.T) {
 func FuzzGoodbyeAgreesWithPion(f *testing.F) {
 	f.Add(slices.Concat(emptyReport, goodbye))
 	f.Fuzz(func(t *testing.T, datagram []byte) {
-		got := SaysGoodbye(datagram)
+		got := HasBYE(datagram)
 		packets, err := rtcp.Unmarshal(datagram)
 		if err != nil || !IsRTCP(datagram) {
 			return

@@ -6,7 +6,7 @@ import (
 	"net"
 	"slices"
 
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 )
 
 // Conflicts finds what keeps streams from running side by side. Each fault is
@@ -42,7 +42,7 @@ func Conflicts(names []string, configs []Config) map[int]error {
 		state[i] = open
 		for _, o := range setups[i].outputs {
 			for _, j := range byPort[o.address.Port] {
-				if !anyPair(setups[i].sends(o), setups[j].listens, udp.Address.Feeds) {
+				if !anyPair(setups[i].sends(o), setups[j].listens, socket.Address.Feeds) {
 					continue
 				}
 				switch state[j] {
@@ -64,9 +64,9 @@ func Conflicts(names []string, configs []Config) map[int]error {
 }
 
 // sockets returns the UDP addresses that a stream listens on, for its input and for WebRTC.
-func (s *setup) sockets() (input, web []udp.Address) {
+func (s *setup) sockets() (input, web []socket.Address) {
 	for _, e := range s.claims() {
-		if a, err := udp.Parse("udp://" + e.web.Listen); e.web.Listen != "" && err == nil {
+		if a, err := socket.Parse("udp://" + e.web.Listen); e.web.Listen != "" && err == nil {
 			web = append(web, a)
 		}
 	}
@@ -91,11 +91,11 @@ func (s *setup) claims() []endpoint {
 func (s *setup) conflict(other *setup, name string) error {
 	input, web := s.sockets()
 	otherInput, otherWeb := other.sockets()
-	shared := func(a, b udp.Address) bool { return a.AddrPort() == b.AddrPort() }
+	shared := func(a, b socket.Address) bool { return a.AddrPort() == b.AddrPort() }
 	switch {
-	case anyPair(input, slices.Concat(otherInput, otherWeb), udp.Address.Clashes):
+	case anyPair(input, slices.Concat(otherInput, otherWeb), socket.Address.Clashes):
 		return &ConfigError{"input", fmt.Errorf("%q has a port that stream %q uses: choose another (rtp:// also uses the port above)", s.Input, name)}
-	case anyPair(web, otherInput, udp.Address.Clashes), anyPair(web, otherWeb, func(a, b udp.Address) bool { return a.Clashes(b) && !shared(a, b) }):
+	case anyPair(web, otherInput, socket.Address.Clashes), anyPair(web, otherWeb, func(a, b socket.Address) bool { return a.Clashes(b) && !shared(a, b) }):
 		return &ConfigError{"outputs", fmt.Errorf("its WebRTC port is one that stream %q uses otherwise: choose another", name)}
 	case anyPair(web, otherWeb, shared) && s.server() != other.server():
 		return &ConfigError{"tls_cert", fmt.Errorf("it shares a port with stream %q, so it needs the same certificate and public address", name)}

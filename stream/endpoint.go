@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/internal/webrtc"
 )
 
@@ -26,7 +26,7 @@ const (
 type endpoint struct {
 	text    string
 	kind    endpointKind
-	address udp.Address    // if network
+	address socket.Address // if network
 	web     webrtc.Address // if whip or whep
 }
 
@@ -42,8 +42,8 @@ func parseEndpoint(text string) (e endpoint, err error) {
 	case hasScheme && (scheme == "whip" || scheme == "whep"):
 		e.kind = map[string]endpointKind{"whip": whip, "whep": whep}[scheme]
 		e.web, err = webrtc.ParseAddress(text)
-	case udp.IsAddress(text):
-		e.address, err = udp.Parse(text)
+	case socket.IsAddress(text):
+		e.address, err = socket.Parse(text)
 	case text == "-":
 		e.kind = standard
 	case strings.TrimSpace(text) == "":

@@ -24,8 +24,8 @@ type feed struct {
 	spare  chan []byte
 	closed chan struct{}
 
-	bellMu sync.Mutex // keeps the goroutine from ringing a closed bell
-	bell   *timer.Bell
+	wakeupMu sync.Mutex // keeps the goroutine from signalled a closed wakeup
+	wakeup   *timer.Wakeup
 
 	// Owned by the pacing thread.
 	current fed
@@ -39,12 +39,12 @@ type fed struct {
 }
 
 func startFeed(from source, cbr *mpegts.Shaper, release func()) (*feed, error) {
-	bell, err := timer.NewBell()
+	wakeup, err := timer.NewWakeup()
 	if err != nil {
 		return nil, err
 	}
 	f := &feed{
-		cbr: cbr, release: release, bell: bell,
+		cbr: cbr, release: release, wakeup: wakeup,
 		chunks: make(chan fed, feedChunks), spare: make(chan []byte, feedChunks), closed: make(chan struct{}),
 	}
 	for range feedChunks {
@@ -74,11 +74,11 @@ func (f *feed) pump(from source) {
 			}
 		}
 		f.chunks <- next // never blocks: there are only so many buffers
-		f.bellMu.Lock()
-		if f.bell != nil {
-			f.bell.Ring()
+		f.wakeupMu.Lock()
+		if f.wakeup != nil {
+			f.wakeup.Signal()
 		}
-		f.bellMu.Unlock()
+		f.wakeupMu.Unlock()
 	}
 }
 
@@ -86,26 +86,26 @@ func (f *feed) connect(w *wiring) error {
 	if f.cbr != nil {
 		w.flow.resume = f.resume
 	}
-	return w.watch(f.bell.Source(), func(now pacer.Time, limit int) { f.read(now, w.flow, limit) })
+	return w.watch(f.wakeup.Source(), func(now pacer.Time, limit int) { f.read(now, w.flow, limit) })
 }
 
 func (f *feed) resume() {
 	if f.blocked && f.cbr.Room() > 0 {
 		f.blocked = false
-		f.bell.Ring()
+		f.wakeup.Signal()
 	}
 }
 
-// read passes on about as much as limit datagrams would hold. The bell stays rung while there is more.
+// read passes on about as much as limit datagrams would hold. The wakeup stays woken while there is more.
 func (f *feed) read(now pacer.Time, to *flow, limit int) {
 	if to.ended {
-		f.bell.Silence()
+		f.wakeup.Clear()
 		return
 	}
 	if !f.refill() {
 		// The goroutine rings after it sends, so look once more after silencing.
-		if f.bell.Silence(); len(f.chunks) > 0 {
-			f.bell.Ring()
+		if f.wakeup.Clear(); len(f.chunks) > 0 {
+			f.wakeup.Signal()
 		}
 		return
 	}
@@ -118,7 +118,7 @@ func (f *feed) read(now pacer.Time, to *flow, limit int) {
 	}
 	f.current.pour(now, to, f.cbr, limit*7*mpegts.PacketSize)
 	if f.blocked = f.cbr != nil && f.cbr.Room() == 0; f.blocked {
-		f.bell.Silence()
+		f.wakeup.Clear()
 	}
 }
 
@@ -150,8 +150,8 @@ func (f *feed) report(*Stats) {}
 func (f *feed) close() {
 	close(f.closed)
 	f.release()
-	f.bellMu.Lock()
-	defer f.bellMu.Unlock()
-	f.bell.Close()
-	f.bell = nil
+	f.wakeupMu.Lock()
+	defer f.wakeupMu.Unlock()
+	f.wakeup.Close()
+	f.wakeup = nil
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"evenflow/internal/engine"
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -21,10 +21,10 @@ const (
 
 // netInput listens on one address, for one track.
 type netInput struct {
-	address udp.Address
+	address socket.Address
 	track   track
-	media   *udp.Socket
-	control *udp.Socket // for RTCP on the port above; nil unless rtp://
+	media   *socket.Socket
+	control *socket.Socket // for RTCP on the port above; nil unless rtp://
 	rtcp    *rtcpRelay
 
 	sender   netip.AddrPort
@@ -32,12 +32,12 @@ type netInput struct {
 	filtered uint64
 }
 
-func openNetInput(s *setup, address udp.Address, t track) (*netInput, error) {
+func openNetInput(s *setup, address socket.Address, t track) (*netInput, error) {
 	want := address.BufferSize
 	if want == 0 {
 		want = max(leastSocketBuffer, int(s.bitrate.Rate().SizeIn(socketBufferTime)))
 	}
-	media, err := udp.Listen(address, want)
+	media, err := socket.Listen(address, want)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +46,7 @@ func openNetInput(s *setup, address udp.Address, t track) (*netInput, error) {
 	}
 	in := &netInput{address: address, track: t, media: media}
 	if address.RTP {
-		if in.control, err = udp.Listen(address.Above(1), rtcpAllowance); err != nil {
+		if in.control, err = socket.Listen(address.Above(1), rtcpAllowance); err != nil {
 			media.Close()
 			return nil, fmt.Errorf("RTCP needs the port above too: %w", err)
 		}
@@ -63,14 +63,14 @@ func (s *setup) noteCap(got, want int, setting string) {
 }
 
 func (in *netInput) connect(w *wiring) error {
-	err := w.watchSocket(in.media, func(now pacer.Time, d udp.Datagram) { in.deliver(w.flow, now, d) })
+	err := w.watchSocket(in.media, func(now pacer.Time, d socket.Datagram) { in.deliver(w.flow, now, d) })
 	if in.rtcp == nil {
 		return err
 	}
-	return errors.Join(err, w.watchSocket(in.control, func(now pacer.Time, d udp.Datagram) { in.rtcp.fromSender(now, d, portAbove) }))
+	return errors.Join(err, w.watchSocket(in.control, func(now pacer.Time, d socket.Datagram) { in.rtcp.fromSender(now, d, portAbove) }))
 }
 
-func (in *netInput) deliver(f *flow, now pacer.Time, d udp.Datagram) {
+func (in *netInput) deliver(f *flow, now pacer.Time, d socket.Datagram) {
 	switch {
 	case in.rtcp != nil && rtp.IsRTCP(d.Data):
 		in.rtcp.fromSender(now, d, sharedPort)

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"evenflow/internal/media"
+	"evenflow/internal/socket"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/internal/webrtc"
 )
 
@@ -31,7 +31,7 @@ func (p *publisherSource) read(buffer []byte) (chunk, error) {
 		p.RequestKeyFrame()
 	}
 	data := buffer[:copy(buffer, next.Data)]
-	return chunk{datagram: datagram{udp.Datagram{Data: data, From: publisher}, next.Track}, timed: true}, err
+	return chunk{datagram: datagram{socket.Datagram{Data: data, From: publisher}, next.Track}, timed: true}, err
 }
 
 func (s *Stream) openPublisher() error {

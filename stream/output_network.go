@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"time"
 
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/pacer"
 )
 
@@ -16,11 +16,11 @@ const unheardFor = 2500 * time.Millisecond
 // netOutput sends to one destination. Each has its own socket, so one that is
 // congested or down cannot hold up another.
 type netOutput struct {
-	address udp.Address
+	address socket.Address
 	to      netip.AddrPort
 	track   track
-	media   *udp.Socket
-	control *udp.Socket // for RTCP on the port above; nil unless rtp://
+	media   *socket.Socket
+	control *socket.Socket // for RTCP on the port above; nil unless rtp://
 	stats   OutputStats
 }
 
@@ -32,9 +32,9 @@ func openNetOutput(s *setup, e endpoint, t track) (o *netOutput, err error) {
 		o.stats.Address += " (audio)"
 	}
 	if a.RTP {
-		o.media, o.control, err = udp.DialPair(a)
+		o.media, o.control, err = socket.DialPair(a)
 	} else {
-		o.media, err = udp.Dial(a, 0)
+		o.media, err = socket.Dial(a, 0)
 	}
 	if err == nil && a.BufferSize > 0 {
 		s.noteCap(o.media.SendBuffer(), a.BufferSize, "net.core.wmem_max")
@@ -71,7 +71,7 @@ func (o *netOutput) write(now pacer.Time, p packet) {
 	switch err := o.media.Send(now, o.datagram(p), o.to); {
 	case err == nil:
 		o.stats.Sent++
-	case errors.Is(err, udp.ErrFull):
+	case errors.Is(err, socket.ErrFull):
 		o.stats.Full++
 	default:
 		o.stats.Failed++

@@ -8,8 +8,8 @@ import (
 	"pgregory.net/rapid"
 
 	"evenflow/internal/probe"
+	"evenflow/internal/socket"
 	_ "evenflow/internal/testkit/seed"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
 
@@ -48,7 +48,7 @@ func encode(s shaper, e *probe.Encoder, length time.Duration, out func(pacer.Tim
 	for now := pacer.Time(0); now < pacer.Time(length); now = now.Add(probe.FrameInterval) {
 		sendUntil(s, now, out)
 		e.Frame(func(packet []byte) {
-			s.put(now, datagram{Datagram: udp.Datagram{Data: packet}})
+			s.put(now, datagram{Datagram: socket.Datagram{Data: packet}})
 			made++
 		})
 	}
@@ -71,11 +71,11 @@ func TestPacketsLeaveUnchangedInOrderAndOnTime(t *testing.T) {
 			want = want[1:]
 		}
 		var now, free pacer.Time
-		for i, size := range rapid.SliceOfN(rapid.IntRange(0, udp.MaxDatagram), 1, 100).Draw(t, "sizes") {
+		for i, size := range rapid.SliceOfN(rapid.IntRange(0, socket.MaxDatagram), 1, 100).Draw(t, "sizes") {
 			now += pacer.Time(rapid.IntRange(1, 5e7).Draw(t, "gap"))
 			sendUntil(s, now, verify)
 			data, dropped := bytes.Repeat([]byte{byte(i)}, size), s.overflowed
-			if s.put(now, datagram{Datagram: udp.Datagram{Data: data}}); s.overflowed == dropped {
+			if s.put(now, datagram{Datagram: socket.Datagram{Data: data}}); s.overflowed == dropped {
 				want = append(want, expected{max(now, free), data})
 				free = max(now, free) + pacer.Time(size*1000)
 			}

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"evenflow/internal/engine"
+	"evenflow/internal/socket"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
 
@@ -43,7 +43,7 @@ func (w *wiring) watch(source timer.Source, read func(now pacer.Time, limit int)
 	return err
 }
 
-func (w *wiring) watchSocket(socket *udp.Socket, handle func(pacer.Time, udp.Datagram)) error {
+func (w *wiring) watchSocket(socket *socket.Socket, handle func(pacer.Time, socket.Datagram)) error {
 	return w.watch(socket.Source(), func(now pacer.Time, limit int) {
 		for _, d := range socket.Receive(w.batch, limit) {
 			handle(now, d)
@@ -59,9 +59,9 @@ func (w *wiring) connect() (err error) {
 	for _, output := range w.flow.outputs {
 		if o, ok := output.(*netOutput); ok && len(w.flow.rtcp) > 0 {
 			rtcp := w.flow.rtcp[o.track]
-			err = errors.Join(err, w.watchSocket(o.media, func(now pacer.Time, d udp.Datagram) { rtcp.fromReceiver(now, o, d, sharedPort) }))
+			err = errors.Join(err, w.watchSocket(o.media, func(now pacer.Time, d socket.Datagram) { rtcp.fromReceiver(now, o, d, sharedPort) }))
 			if o.control != nil {
-				err = errors.Join(err, w.watchSocket(o.control, func(now pacer.Time, d udp.Datagram) { rtcp.fromReceiver(now, o, d, portAbove) }))
+				err = errors.Join(err, w.watchSocket(o.control, func(now pacer.Time, d socket.Datagram) { rtcp.fromReceiver(now, o, d, portAbove) }))
 			}
 		}
 	}

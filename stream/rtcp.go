@@ -4,7 +4,7 @@ import (
 	"net/netip"
 
 	"evenflow/internal/ring"
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -75,7 +75,7 @@ func (r *rtcpRelay) admit(now pacer.Time, data []byte, expected bool, limit *pac
 	return false
 }
 
-func (r *rtcpRelay) fromSender(now pacer.Time, d udp.Datagram, by lane) {
+func (r *rtcpRelay) fromSender(now pacer.Time, d socket.Datagram, by lane) {
 	f := r.wiring.flow
 	if !r.admit(now, d.Data, r.input == nil || r.input.address.Accepts(d.From.Addr()), r.forward) {
 		return
@@ -87,7 +87,7 @@ func (r *rtcpRelay) fromSender(now pacer.Time, d udp.Datagram, by lane) {
 		v.tap(now, datagram{d, r.track})
 	}
 	r.correct(d.Data)
-	if rtp.SaysGoodbye(d.Data) && r.goodbyes.Free() > 0 {
+	if rtp.HasBYE(d.Data) && r.goodbyes.Free() > 0 {
 		r.scratch = Stats{}
 		if f.shaper.report(&r.scratch); r.scratch.Queued.Datagrams > 0 {
 			if span, ok := r.store.Store(d.Data); ok {
@@ -136,7 +136,7 @@ func (r *rtcpRelay) toReceivers(now pacer.Time, data []byte, by lane) {
 	r.count(passed, &r.stats.Forwarded)
 }
 
-func (r *rtcpRelay) fromReceiver(now pacer.Time, o *netOutput, d udp.Datagram, by lane) {
+func (r *rtcpRelay) fromReceiver(now pacer.Time, o *netOutput, d socket.Datagram, by lane) {
 	receiver, in := o.to.Addr(), r.input
 	expected := d.From.Addr() == receiver || receiver.IsMulticast() || receiver.IsLoopback() && d.From.Addr().IsLoopback()
 	if !r.admit(now, d.Data, expected && in != nil, r.back) {
@@ -152,8 +152,8 @@ func (r *rtcpRelay) fromReceiver(now pacer.Time, o *netOutput, d udp.Datagram, b
 	r.count(sender.IsValid() && r.send(now, socket, d.Data, sender), &r.stats.Returned)
 }
 
-func (r *rtcpRelay) send(now pacer.Time, from *udp.Socket, data []byte, to netip.AddrPort) bool {
-	r.wiring.Charge(now, pacer.Size(udp.Address{Host: to.Addr()}.OnWire(len(data))))
+func (r *rtcpRelay) send(now pacer.Time, from *socket.Socket, data []byte, to netip.AddrPort) bool {
+	r.wiring.Charge(now, pacer.Size(socket.Address{Host: to.Addr()}.OnWire(len(data))))
 	return from.Send(now, data, to) == nil
 }
 

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"evenflow/internal/media"
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/pacer"
 )
 
@@ -37,7 +37,7 @@ type track = media.Track
 
 // datagram is a datagram on its way in.
 type datagram struct {
-	udp.Datagram
+	socket.Datagram
 	track track
 }
 

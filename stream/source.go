@@ -13,7 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"evenflow/internal/mpegts"
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -52,7 +52,7 @@ func (c *chunk) pour(now pacer.Time, f *flow, cbr *mpegts.Shaper, limit int) {
 		c.seam = false
 	}
 	if n := min(len(c.Data), cbr.Room(), limit); n > 0 {
-		f.receive(now, datagram{Datagram: udp.Datagram{Data: c.Data[:n]}})
+		f.receive(now, datagram{Datagram: socket.Datagram{Data: c.Data[:n]}})
 		c.Data = c.Data[n:]
 	}
 	c.spent = len(c.Data) == 0

@@ -10,7 +10,7 @@ import (
 
 	"evenflow/internal/analysis"
 	"evenflow/internal/capture"
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 )
 
 // LongestSilence is what a longer one in a capture is cut down to.
@@ -55,7 +55,7 @@ func (c *captureSource) read(buffer []byte) (chunk, error) {
 			at, _ := c.clock.Read(d.At)
 			data := buffer[:d.Size]
 			clear(data[copy(data, d.Data):])
-			return chunk{datagram: datagram{Datagram: udp.Datagram{Data: data, From: d.From}}, timed: true, due: at}, nil
+			return chunk{datagram: datagram{Datagram: socket.Datagram{Data: data, From: d.From}}, timed: true, due: at}, nil
 		}
 	}
 }

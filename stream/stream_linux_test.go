@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/goleak"
 
+	"evenflow/internal/socket"
 	"evenflow/internal/testkit"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
 
@@ -58,7 +58,7 @@ func TestEverySizeReachesEveryOutputUnchanged(t *testing.T) {
 		c.Precision = precision
 		start(t, c)
 		var datagrams [][]byte
-		for i, size := range []int{1316, 0, 1, udp.MaxDatagram, 0, 9000, 1472} {
+		for i, size := range []int{1316, 0, 1, socket.MaxDatagram, 0, 9000, 1472} {
 			datagrams = append(datagrams, bytes.Repeat([]byte{byte(i)}, size))
 		}
 		testkit.NewPeerAt(t, "[::1]:0").SendTo(fmt.Sprintf("[::1]:%d", port), datagrams...)
@@ -165,10 +165,10 @@ func TestPacketPathDoesNotAllocate(t *testing.T) {
 	f, in := s.flow, s.driver.(*wiring).inputs[0].(*netInput)
 	defer func() { _ = s.outputs.close(false) }()
 	defer in.close()
-	encoder, err := udp.Dial(in.address, 0)
+	encoder, err := socket.Dial(in.address, 0)
 	testkit.Must(t, err)
 	defer encoder.Close()
-	batch, packet := udp.NewBatch(4), make([]byte, 1316)
+	batch, packet := socket.NewBatch(4), make([]byte, 1316)
 	allocations := testing.AllocsPerRun(1000, func() {
 		_ = encoder.Send(0, packet, in.address.AddrPort())
 		_ = encoder.Send(0, senderReport, in.address.AddrPort())

@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 
 	"evenflow/internal/engine"
+	"evenflow/internal/socket"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
 
@@ -22,14 +22,14 @@ type thread struct {
 	load atomic.Int64
 
 	// Owned by the thread.
-	batch   *udp.Batch
+	batch   *socket.Batch
 	wirings map[*wiring]struct{}
 	reservations
 }
 
 func startThread(o EngineOptions) (*thread, error) {
 	e, err := engine.Start(o)
-	return &thread{Engine: e, batch: udp.NewBatch(engine.MaxRead), wirings: map[*wiring]struct{}{}}, err
+	return &thread{Engine: e, batch: socket.NewBatch(engine.MaxRead), wirings: map[*wiring]struct{}{}}, err
 }
 
 // loadOf guesses a stream's sends a second.

@@ -11,9 +11,9 @@ import (
 	pion "github.com/pion/rtp"
 
 	"evenflow/internal/mpegts"
+	"evenflow/internal/socket"
 	"evenflow/internal/testkit"
 	"evenflow/internal/tstest"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -44,7 +44,7 @@ func (w *wire) wait(d time.Duration) {
 func (w *wire) send(port uint16, datagrams ...[]byte) {
 	for _, d := range datagrams {
 		w.received++
-		w.put(w.now, datagram{Datagram: udp.Datagram{Data: d, From: netip.AddrPortFrom(netip.IPv6Loopback(), port)}})
+		w.put(w.now, datagram{Datagram: socket.Datagram{Data: d, From: netip.AddrPortFrom(netip.IPv6Loopback(), port)}})
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"reflect"
 	"slices"
 
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/pacer"
 )
 
@@ -127,7 +127,7 @@ func (s *Stream) CheckInterfaces() error {
 }
 
 // stale reports whether an output's interface is back under another index.
-func (o *opened) stale(a udp.Address) bool {
+func (o *opened) stale(a socket.Address) bool {
 	now, err := a.InterfaceIndex()
 	return err == nil && now != o.device
 }

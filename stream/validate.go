@@ -11,8 +11,8 @@ import (
 	"evenflow/internal/capture"
 	"evenflow/internal/media"
 	"evenflow/internal/mpegts"
+	"evenflow/internal/socket"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -52,8 +52,8 @@ type setup struct {
 	storage                 pacer.Size // the capacity, or a larger one that may still be in use
 	hadUrgent               bool
 	priority                pacer.Priority
-	listens                 []udp.Address  // for each track
-	formats                 []media.Format // if the input is described
+	listens                 []socket.Address // for each track
+	formats                 []media.Format   // if the input is described
 	publishToken, viewToken string
 	packets                 int // of a transport stream, in a datagram
 

@@ -8,8 +8,8 @@ import (
 
 	"evenflow/internal/capture"
 	"evenflow/internal/media"
+	"evenflow/internal/socket"
 	"evenflow/internal/textfile"
-	"evenflow/internal/udp"
 )
 
 func (s *setup) checkAddresses() {
@@ -34,7 +34,7 @@ func (s *setup) checkAddresses() {
 		case s.tracks() > 1 && to.Port > 65532:
 			s.faultf("outputs", "%q leaves no room for the audio, which goes two ports up: choose a lower port", text)
 		case slices.ContainsFunc(s.outputs, func(e endpoint) bool {
-			return e.sameAs(output) || anyPair(s.sends(e), s.sends(output), udp.Address.SameDestination)
+			return e.sameAs(output) || anyPair(s.sends(e), s.sends(output), socket.Address.SameDestination)
 		}):
 			s.faultf("outputs", "%q is given twice, or shares a port with another (rtp:// also uses the port above, and audio the next two): leave one out", text)
 		case output.kind != network:
@@ -42,7 +42,7 @@ func (s *setup) checkAddresses() {
 			s.faultf("outputs", "%q names no host to send to: write one, such as 127.0.0.1:%d", text, to.Port)
 		case len(to.Sources) > 0:
 			s.faultf("outputs", "%q has a source filter, which is for inputs: leave it out", text)
-		case anyPair(s.sends(output), s.listens, udp.Address.Feeds):
+		case anyPair(s.sends(output), s.listens, socket.Address.Feeds):
 			s.faultf("outputs", "%q loops back to the input %q: choose another port (rtp:// also uses the port above)", text, s.Input)
 		}
 		s.outputs = append(s.outputs, output)
@@ -82,7 +82,7 @@ func (s *setup) parse(key, text string) (endpoint, bool) {
 func (s *setup) checkInput() {
 	switch s.input.kind {
 	case network:
-		s.listens = []udp.Address{s.input.address}
+		s.listens = []socket.Address{s.input.address}
 	case whep:
 		s.faultf("input", "%q: whep:// is for viewers, so it is an output: publishers use whip://", s.Input)
 	case description:
@@ -99,7 +99,7 @@ func (s *setup) readDescription() error {
 	}
 	sections, err := media.ParseSDP(text)
 	for _, section := range sections {
-		address, err := udp.Parse(section.Address())
+		address, err := socket.Parse(section.Address())
 		if err != nil {
 			return err
 		}
@@ -112,7 +112,7 @@ func (s *setup) readDescription() error {
 }
 
 // sends returns the address of each track that a network output sends.
-func (s *setup) sends(e endpoint) (addresses []udp.Address) {
+func (s *setup) sends(e endpoint) (addresses []socket.Address) {
 	for t := range track(s.tracks()) {
 		if e.kind == network {
 			addresses = append(addresses, e.address.Above(t.PortOffset()))

@@ -18,7 +18,7 @@ import (
 	"evenflow/internal/analysis"
 	"evenflow/internal/capture"
 	"evenflow/internal/report"
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/pacer"
 )
 
@@ -122,12 +122,12 @@ func (c *analyzeCommand) analyzeAll(options analysis.Options) (results []*analys
 	all, errs := make([]*analysis.Result, len(c.Inputs)), make([]error, len(c.Inputs))
 	var listening sync.WaitGroup
 	for i, name := range c.Inputs {
-		if udp.IsAddress(name) {
+		if socket.IsAddress(name) {
 			listening.Go(func() { all[i], errs[i] = c.listen(ctx, name, options) })
 		}
 	}
 	for i, name := range c.Inputs {
-		if !udp.IsAddress(name) {
+		if !socket.IsAddress(name) {
 			all[i], errs[i] = analyzeFile(ctx, name, options)
 		}
 	}
@@ -146,7 +146,7 @@ func (c *analyzeCommand) analyzeAll(options analysis.Options) (results []*analys
 }
 
 func (c *analyzeCommand) listen(ctx context.Context, name string, options analysis.Options) (*analysis.Result, error) {
-	address, err := udp.Parse(name)
+	address, err := socket.Parse(name)
 	if err != nil {
 		return nil, usageError("input", err)
 	}

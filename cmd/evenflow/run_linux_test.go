@@ -18,9 +18,9 @@ import (
 	"time"
 
 	"evenflow/internal/probe"
+	"evenflow/internal/socket"
 	"evenflow/internal/testkit"
 	"evenflow/internal/tstest"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
 
@@ -129,9 +129,9 @@ func TestLinkIsSharedByPriorityAndThenEqually(t *testing.T) {
 	var gaps, atRate int
 	var last pacer.Time
 	var elapsed, lastBits float64
-	batch, began := udp.NewBatch(probe.BatchSize), time.Now()
+	batch, began := socket.NewBatch(probe.BatchSize), time.Now()
 	for ; time.Since(began) < 5*time.Second; time.Sleep(probe.PollInterval) {
-		tap.Poll(batch, func(d udp.Datagram) {
+		tap.Poll(batch, func(d socket.Datagram) {
 			bits := float64(len(d.Data)+28) * 8
 			if time.Since(began) > time.Second {
 				wire[d.Data[12]] += bits

@@ -13,7 +13,7 @@ import (
 	"evenflow/internal/capture"
 	"evenflow/internal/mpegts"
 	"evenflow/internal/probe"
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -108,13 +108,13 @@ func (a *Analyzer) readTS(ctx context.Context, content io.Reader) (*Result, erro
 }
 
 // Listen measures what arrives at an address until ctx ends, by the kernel's timestamps.
-func Listen(ctx context.Context, name string, address udp.Address, o Options) (*Result, error) {
+func Listen(ctx context.Context, name string, address socket.Address, o Options) (*Result, error) {
 	tap, err := probe.Listen(address)
 	if err != nil {
 		return nil, err
 	}
 	defer tap.Close()
-	a, batch := New(name, o), udp.NewBatch(probe.BatchSize)
+	a, batch := New(name, o), socket.NewBatch(probe.BatchSize)
 	to := address.AddrPort()
 	if !to.IsValid() {
 		to = netip.AddrPortFrom(netip.IPv4Unspecified(), address.Port)
@@ -124,7 +124,7 @@ func Listen(ctx context.Context, name string, address udp.Address, o Options) (*
 	defer poll.Stop()
 	for ctx.Err() == nil {
 		<-poll.C
-		tap.Poll(batch, func(d udp.Datagram) {
+		tap.Poll(batch, func(d socket.Datagram) {
 			if a.result.Frames++; address.Accepts(d.From.Addr()) {
 				a.Add(&capture.Datagram{At: d.Arrived, From: d.From, To: to, Size: len(d.Data), Data: d.Data})
 			} else {

@@ -16,8 +16,8 @@ import (
 
 	"evenflow/internal/meter"
 	"evenflow/internal/probe"
+	"evenflow/internal/socket"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/internal/wheptest"
 	"evenflow/pacer"
 )
@@ -39,7 +39,7 @@ type feeder struct {
 // receiver is one output's tap, or one viewer.
 type receiver struct {
 	from     *feeder
-	poll     func(batch *udp.Batch, handle func(udp.Datagram))
+	poll     func(batch *socket.Batch, handle func(socket.Datagram))
 	spacing  meter.Spacing
 	heard    bool
 	received int
@@ -56,8 +56,8 @@ type trial struct {
 	receivers []*receiver
 	viewers   []*wheptest.Viewer
 	processes []*process
-	source    *udp.Socket
-	batch     *udp.Batch
+	source    *socket.Socket
+	batch     *socket.Batch
 	waiter    *timer.Waiter
 	errors    meter.Durations
 	fed       time.Time // when feeding began
@@ -70,7 +70,7 @@ func (t *trial) later(f func()) { t.cleanUps = append(t.cleanUps, f) }
 
 func (l *lab) measure(w work, c contender) (result, error) {
 	w.content = *cmp.Or(c.content, &w.content)
-	t := &trial{work: w, batch: udp.NewBatch(probe.BatchSize), errors: meter.NewDurations(meter.Fine)}
+	t := &trial{work: w, batch: socket.NewBatch(probe.BatchSize), errors: meter.NewDurations(meter.Fine)}
 	defer func() {
 		for _, f := range slices.Backward(t.cleanUps) {
 			f()
@@ -87,7 +87,7 @@ func (l *lab) measure(w work, c contender) (result, error) {
 	from := probe.Loopback(paths[0].in)
 	from.BufferSize = 64 << 20 // a queueing discipline holds packets on their sender's account
 	var err error
-	if t.source, err = udp.Dial(from, 0); err != nil {
+	if t.source, err = socket.Dial(from, 0); err != nil {
 		return result{}, err
 	}
 	t.later(t.source.Close)
@@ -138,8 +138,8 @@ func (t *trial) addStream(rate pacer.Bitrate) (*path, error) {
 			t.later(v.Close)
 			t.viewers = append(t.viewers, v)
 			// Media is timed and no more, so that decrypting it takes no CPU from the contender.
-			r.poll = func(b *udp.Batch, handle func(udp.Datagram)) {
-				v.Poll(b, func(d udp.Datagram) bool { handle(d); return false })
+			r.poll = func(b *socket.Batch, handle func(socket.Datagram)) {
+				v.Poll(b, func(d socket.Datagram) bool { handle(d); return false })
 			}
 			continue
 		}
@@ -257,7 +257,7 @@ func (t *trial) poll() {
 	for range min(len(t.receivers), mostPolled) {
 		r := t.receivers[t.polls%len(t.receivers)]
 		t.polls++
-		r.poll(t.batch, func(d udp.Datagram) {
+		r.poll(t.batch, func(d socket.Datagram) {
 			r.heard = true
 			if r.received += t.content.count(d.Data); t.measuring {
 				r.observe(d)
@@ -284,7 +284,7 @@ func (t *trial) feed(f *feeder, phase time.Duration) {
 	}
 }
 
-func (r *receiver) observe(d udp.Datagram) {
+func (r *receiver) observe(d socket.Datagram) {
 	if r.first == 0 {
 		r.first = d.Arrived
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/pion/rtp"
 
 	"evenflow/internal/probe"
+	"evenflow/internal/socket"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 )
 
@@ -23,7 +23,7 @@ type spinCommand struct {
 
 func (c *spinCommand) Run() error {
 	to := probe.Loopback(c.Out)
-	socket, err := udp.Dial(to, 0)
+	socket, err := socket.Dial(to, 0)
 	if err != nil {
 		return err
 	}

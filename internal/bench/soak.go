@@ -22,8 +22,8 @@ import (
 	"time"
 
 	"evenflow/internal/probe"
+	"evenflow/internal/socket"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/internal/wheptest"
 	"evenflow/pacer"
 )
@@ -47,7 +47,7 @@ type soaked struct {
 	content  content
 	watched  bool
 
-	source  *udp.Socket
+	source  *socket.Socket
 	frame   func(emit func([]byte))
 	resumes time.Time
 	tap     probe.Tap
@@ -161,19 +161,19 @@ func (s *soak) writeConfig(version int) error {
 
 // play runs the encoders and the receivers, and goes on receiving until the outputs have stopped.
 func (s *soak) play(ctx context.Context) (restarts int) {
-	batch := udp.NewBatch(probe.BatchSize)
+	batch := socket.NewBatch(probe.BatchSize)
 	for next, quiet := time.Now(), 0; quiet < 75; next = next.Add(probe.FrameInterval) {
 		time.Sleep(time.Until(next))
 		quiet++
 		for _, each := range s.streams {
-			each.tap.Poll(batch, func(udp.Datagram) { each.received, quiet = each.received+1, 0 })
+			each.tap.Poll(batch, func(socket.Datagram) { each.received, quiet = each.received+1, 0 })
 			if each.source != nil && rand.IntN(25*60) == 0 { // once a minute, to come back on a new port
 				each.source.Close()
 				each.source, each.resumes = nil, next.Add(rand.N(3*time.Second))
 				restarts++
 			}
 			if each.source == nil && next.After(each.resumes) {
-				each.source, _ = udp.Dial(probe.Loopback(each.in), 0)
+				each.source, _ = socket.Dial(probe.Loopback(each.in), 0)
 				each.frame = each.content.source(soakRate)
 			}
 			if each.source != nil && ctx.Err() == nil {
@@ -190,7 +190,7 @@ func (s *soak) play(ctx context.Context) (restarts int) {
 
 // watch has one viewer after another watch a stream. Half leave without a word.
 func (s *soak) watch(ctx context.Context) (viewings int) {
-	batch := udp.NewBatch(probe.BatchSize)
+	batch := socket.NewBatch(probe.BatchSize)
 	for i := 0; ctx.Err() == nil; i++ {
 		v, err := wheptest.NewViewer()
 		if err != nil {
@@ -199,7 +199,7 @@ func (s *soak) watch(ctx context.Context) (viewings int) {
 		saw := false
 		if v.Join("http://"+s.streams[3+5*rand.IntN(soakStreams/5)].web()+"/live") == nil {
 			for n := 0; n < 200 && sleep(ctx, probe.PollInterval); n++ {
-				v.Poll(batch, func(udp.Datagram) bool { saw = true; return false })
+				v.Poll(batch, func(socket.Datagram) bool { saw = true; return false })
 			}
 		}
 		if saw {

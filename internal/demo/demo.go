@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"evenflow/internal/probe"
+	"evenflow/internal/socket"
 	"evenflow/internal/status"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -47,7 +47,7 @@ func Run(ctx context.Context, out io.Writer, length time.Duration, withPage bool
 		return err
 	}
 	defer after.tap.Close()
-	source, err := udp.Dial(input, 0)
+	source, err := socket.Dial(input, 0)
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func watch(relay *stream.Stream, config stream.Config) func() status.Snapshot {
 // play runs the source, then drains the relay, polling both sides all the while.
 func play(ctx context.Context, relay *stream.Stream, length time.Duration, send func([]byte), sides ...*side) {
 	encoder := probe.NewEncoder(rate, keyFrame, packetSize)
-	batch := udp.NewBatch(probe.BatchSize)
+	batch := socket.NewBatch(probe.BatchSize)
 	poll := time.NewTicker(probe.PollInterval)
 	defer poll.Stop()
 	start, played := time.Now(), time.Duration(0)

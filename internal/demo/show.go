@@ -10,7 +10,7 @@ import (
 
 	"evenflow/internal/meter"
 	"evenflow/internal/probe"
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -31,12 +31,12 @@ type side struct {
 	bins    [chartWidth]pacer.Size
 }
 
-func listen(a udp.Address) (*side, error) {
+func listen(a socket.Address) (*side, error) {
 	tap, err := probe.Listen(a)
 	return &side{tap: tap, spacing: meter.Spacing{Errors: meter.NewDurations(meter.Fine)}}, err
 }
 
-func (s *side) observe(d udp.Datagram) {
+func (s *side) observe(d socket.Datagram) {
 	size := pacer.Size(len(d.Data))
 	if s.packets++; s.packets == 1 {
 		s.first = d.Arrived.Add(-rate.Rate().TimeFor(size) / 2) // keeps paced packets off the edges of bins

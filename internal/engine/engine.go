@@ -61,7 +61,7 @@ type Engine struct {
 	// A caller of Do holds turn from posting its call until that has run.
 	turn    sync.Mutex
 	closed  bool
-	bell    *timer.Bell
+	wakeup  *timer.Wakeup
 	call    func()
 	calling atomic.Bool
 	exited  chan struct{}
@@ -73,20 +73,20 @@ func Start(o Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	bell, err := timer.NewBell()
+	wakeup, err := timer.NewWakeup()
 	if err != nil {
 		waiter.Close()
 		return nil, err
 	}
 	e := &Engine{
-		waiter: waiter, bell: bell, crowding: timer.NewCrowding(),
+		waiter: waiter, wakeup: wakeup, crowding: timer.NewCrowding(),
 		exited: make(chan struct{}),
 	}
 	started := make(chan error)
 	go func() {
 		defer close(e.exited)
 		defer waiter.Close()
-		_, err := e.Watch(nil, bell.Source(), e.serveCall)
+		_, err := e.Watch(nil, wakeup.Source(), e.serveCall)
 		err = errors.Join(err, o.apply())
 		started <- err
 		if err == nil {
@@ -94,7 +94,7 @@ func Start(o Options) (*Engine, error) {
 		}
 	}()
 	if err := <-started; err != nil {
-		bell.Close()
+		wakeup.Close()
 		return nil, err
 	}
 	return e, nil
@@ -129,7 +129,7 @@ func (e *Engine) Do(f func()) {
 func (e *Engine) post(f func()) {
 	e.call = f
 	e.calling.Store(true)
-	e.bell.Ring()
+	e.wakeup.Signal()
 	for e.calling.Load() {
 		timer.Nap()
 	}
@@ -137,7 +137,7 @@ func (e *Engine) post(f func()) {
 }
 
 func (e *Engine) serveCall(pacer.Time, int) {
-	if e.bell.Silence(); e.calling.Load() {
+	if e.wakeup.Clear(); e.calling.Load() {
 		e.call()
 		e.calling.Store(false)
 	}
@@ -153,5 +153,5 @@ func (e *Engine) Close() {
 	e.closed = true
 	e.post(func() { e.stopped = true })
 	<-e.exited
-	e.bell.Close()
+	e.wakeup.Close()
 }

@@ -23,11 +23,11 @@ func TestThreadWithNoTimeToSpareStillReadsEverySourceAndAnswers(t *testing.T) {
 	flow, read := &restless{}, make([]int, 100)
 	slot := &Slot{Flow: flow}
 	for i := range read {
-		bell, err := timer.NewBell()
+		wakeup, err := timer.NewWakeup()
 		testkit.Must(t, err)
-		t.Cleanup(bell.Close)
-		bell.Ring() // and it stays ready, like a flooded socket
-		e.Do(func() { _, err = e.Watch(nil, bell.Source(), func(_ pacer.Time, limit int) { read[i] += limit }) })
+		t.Cleanup(wakeup.Close)
+		wakeup.Signal() // and it stays ready, like a flooded socket
+		e.Do(func() { _, err = e.Watch(nil, wakeup.Source(), func(_ pacer.Time, limit int) { read[i] += limit }) })
 		testkit.Must(t, err)
 	}
 	e.Do(func() { clear(read); e.Add(slot) })

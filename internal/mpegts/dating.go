@@ -259,7 +259,7 @@ func (c *datingTrack) offsetAt(date Ticks) Ticks {
 // dateFrame gives a packet the deadline of its frame.
 func (t *timeline) dateFrame(tr *track, e *entry) {
 	frame := &tr.dating
-	if e.packet.Starts() {
+	if e.packet.PayloadUnitStart() {
 		frame.timed = false
 	}
 	if dts, ok := e.packet.DTS(); ok {

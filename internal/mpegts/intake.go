@@ -64,7 +64,7 @@ func (t *timeline) push(now pacer.Time, p *Packet) {
 		e.flags, e.pcr = hasPCR, pcr
 	}
 	tr := t.tracks.find(p.PID())
-	if tr == nil && (carriesPCR || carriesDTS || p.Scrambled() && !p.Damaged()) {
+	if tr == nil && (carriesPCR || carriesDTS || p.Scrambled() && !p.TransportError()) {
 		tr = t.tracks.add(p.PID())
 	}
 	if tr == nil {

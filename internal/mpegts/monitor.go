@@ -118,7 +118,7 @@ func (m *Monitor) observe(p *Packet) {
 		return
 	}
 	if i := slices.IndexFunc(m.frames, func(f openFrame) bool { return f.pid == p.PID() && !f.closed }); i >= 0 {
-		if f := &m.frames[i]; p.Starts() {
+		if f := &m.frames[i]; p.PayloadUnitStart() {
 			f.closed = true
 		} else {
 			f.place, f.timed = m.Packets, false

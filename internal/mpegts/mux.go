@@ -168,14 +168,14 @@ func (m *mux) judge(tr *track, e *entry) {
 		m.stats.noteMargins(e.deadline-m.position-m.slot, e.deadline-e.date-m.slot)
 	}
 	if tr == nil {
-		if late && e.packet.Starts() {
+		if late && e.packet.PayloadUnitStart() {
 			m.stats.LateFrames++
 		}
 		return
 	}
 	out := &tr.output
 	out.counter = e.packet.Counter()
-	if e.packet.Starts() && out.late {
+	if e.packet.PayloadUnitStart() && out.late {
 		m.stats.LateFrames++
 	}
 	if e.packet.HasPayload() {

@@ -44,11 +44,11 @@ const (
 // PID returns the packet's PID.
 func (p *Packet) PID() PID { return PID(binary.BigEndian.Uint16(p[1:])) & NullPID }
 
-// Damaged reports whether a demodulator marked the packet as in error.
-func (p *Packet) Damaged() bool { return p[1]&0x80 != 0 }
+// TransportError reports whether a demodulator marked the packet as in error.
+func (p *Packet) TransportError() bool { return p[1]&0x80 != 0 }
 
-// Starts reports whether a PES packet or a section starts in the packet.
-func (p *Packet) Starts() bool { return p[1]&0x40 != 0 }
+// PayloadUnitStart reports whether a PES packet or a section starts in the packet.
+func (p *Packet) PayloadUnitStart() bool { return p[1]&0x40 != 0 }
 
 // Scrambled reports whether the payload is encrypted.
 func (p *Packet) Scrambled() bool { return p[3]&0xc0 != 0 }
@@ -63,7 +63,7 @@ func (p *Packet) setCounter(n uint8) { p[3] = p[3]&0xf0 | n&0x0f }
 
 // flags returns the adaptation field's flags, or 0 unless the field has at least the given length.
 func (p *Packet) flags(length uint8) uint8 {
-	if p[3]&hasAdaptation == 0 || p[4] < length || p[4] > PacketSize-5 || p.Damaged() {
+	if p[3]&hasAdaptation == 0 || p[4] < length || p[4] > PacketSize-5 || p.TransportError() {
 		return 0
 	}
 	return p[5]
@@ -112,7 +112,7 @@ func (p *Packet) Payload() []byte {
 //	9 to 13       PTS
 //	14 to 18      DTS
 func (p *Packet) DTS() (Ticks, bool) {
-	if !p.Starts() || p.Scrambled() || p.Damaged() {
+	if !p.PayloadUnitStart() || p.Scrambled() || p.TransportError() {
 		return 0, false
 	}
 	pes := p.Payload()

@@ -16,7 +16,7 @@ import (
 	"evenflow/internal/capture"
 	"evenflow/internal/meter"
 	"evenflow/internal/mpegts"
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -70,7 +70,7 @@ func Make(ctx context.Context, r Request) (*Plan, error) {
 	if r.MaxDelay != nil && *r.MaxDelay <= 0 {
 		return nil, &stream.ConfigError{Key: "max-delay", Err: errors.New("it must be above zero, such as 200ms")}
 	}
-	if udp.IsAddress(r.Input) {
+	if socket.IsAddress(r.Input) {
 		return nil, &stream.ConfigError{Key: "input", Err: errors.New("a plan needs a recording: make one with `tcpdump -w capture.pcap`")}
 	}
 	path, remove, err := rereadable(ctx, r.Input)

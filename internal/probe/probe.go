@@ -11,7 +11,7 @@ import (
 	"net/netip"
 	"time"
 
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 )
 
 // PollInterval is how often to poll a Tap. A reader that blocked instead would
@@ -22,16 +22,16 @@ const PollInterval = 10 * time.Millisecond
 const tapBuffer = 64 << 20
 
 // Loopback returns the address of a port on 127.0.0.1.
-func Loopback(port uint16) udp.Address {
-	return udp.Address{Host: netip.AddrFrom4([4]byte{127, 0, 0, 1}), Port: port, TTL: -1}
+func Loopback(port uint16) socket.Address {
+	return socket.Address{Host: netip.AddrFrom4([4]byte{127, 0, 0, 1}), Port: port, TTL: -1}
 }
 
 // Tap receives datagrams with the kernel's time of arrival.
-type Tap struct{ *udp.Socket }
+type Tap struct{ *socket.Socket }
 
 // Listen opens a tap.
-func Listen(a udp.Address) (Tap, error) {
-	socket, err := udp.Listen(a, tapBuffer)
+func Listen(a socket.Address) (Tap, error) {
+	socket, err := socket.Listen(a, tapBuffer)
 	if err != nil {
 		return Tap{}, err
 	}
@@ -46,7 +46,7 @@ func Listen(a udp.Address) (Tap, error) {
 const BatchSize = 64
 
 // Poll hands over every datagram that is waiting.
-func (t Tap) Poll(batch *udp.Batch, handle func(udp.Datagram)) {
+func (t Tap) Poll(batch *socket.Batch, handle func(socket.Datagram)) {
 	for more := true; more; {
 		datagrams := t.Receive(batch, BatchSize)
 		for _, d := range datagrams {

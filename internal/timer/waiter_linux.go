@@ -119,32 +119,32 @@ func (w *Waiter) Close() {
 // Nap gives up the CPU for a moment. A shorter sleep might not, on a real-time thread.
 func Nap() { _ = unix.Nanosleep(&unix.Timespec{Nsec: 20_000}, nil) }
 
-// Bell is a source that any goroutine can make ready.
-type Bell struct{ fd int }
+// Wakeup is an eventfd: a source that any goroutine can make ready.
+type Wakeup struct{ fd int }
 
-// NewBell returns a silent bell.
-func NewBell() (*Bell, error) {
+// NewWakeup returns a wake-up that is not signalled.
+func NewWakeup() (*Wakeup, error) {
 	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err != nil {
 		return nil, fmt.Errorf("create an eventfd: %w", err)
 	}
-	return &Bell{fd}, nil
+	return &Wakeup{fd}, nil
 }
 
 // Source returns what to watch.
-func (b *Bell) Source() Source { return Source(b.fd) }
+func (w *Wakeup) Source() Source { return Source(w.fd) }
 
-// Ring makes the bell ready until it is silenced.
-func (b *Bell) Ring() { b.transfer(unix.SYS_WRITE) }
+// Signal makes the wake-up ready until it is cleared.
+func (w *Wakeup) Signal() { w.transfer(unix.SYS_WRITE) }
 
-// Silence undoes every Ring so far.
-func (b *Bell) Silence() { b.transfer(unix.SYS_READ) }
+// Clear undoes every Signal so far.
+func (w *Wakeup) Clear() { w.transfer(unix.SYS_READ) }
 
-// transfer can only fail with EAGAIN, which means that the bell is already as wanted.
-func (b *Bell) transfer(call uintptr) {
+// transfer can only fail with EAGAIN, which means that the eventfd is already as wanted.
+func (w *Wakeup) transfer(call uintptr) {
 	count := uint64(1)
-	_, _, _ = unix.RawSyscall(call, uintptr(b.fd), uintptr(unsafe.Pointer(&count)), unsafe.Sizeof(count))
+	_, _, _ = unix.RawSyscall(call, uintptr(w.fd), uintptr(unsafe.Pointer(&count)), unsafe.Sizeof(count))
 }
 
-// Close releases the bell, which must not be rung afterwards.
-func (b *Bell) Close() { _ = unix.Close(b.fd) }
+// Close releases the wake-up, which must not be signalled afterwards.
+func (w *Wakeup) Close() { _ = unix.Close(w.fd) }

@@ -15,20 +15,20 @@ const (
 	widestMargin   = 2 * time.Millisecond
 )
 
-// Source is something that can be ready to read: here, always a Bell.
-type Source *Bell
+// Source is something that can be ready to read: here, always a Wakeup.
+type Source *Wakeup
 
 // Waiter sleeps until an instant or until a source is ready, on Go's timers.
 type Waiter struct {
-	tokens map[*Bell]int32
-	rung   chan struct{}
+	tokens map[*Wakeup]int32
+	woken  chan struct{}
 	alarm  *time.Timer
 	ready  []int32
 }
 
 // NewWaiter returns a waiter that watches nothing yet.
 func NewWaiter() (*Waiter, error) {
-	return &Waiter{tokens: map[*Bell]int32{}, rung: make(chan struct{}, 1), alarm: time.NewTimer(0)}, nil
+	return &Waiter{tokens: map[*Wakeup]int32{}, woken: make(chan struct{}, 1), alarm: time.NewTimer(0)}, nil
 }
 
 // Watch reports token from now on whenever s is ready. A token is not negative.
@@ -45,15 +45,15 @@ func (w *Waiter) Forget(s Source) { delete(w.tokens, s) }
 // none ready it sleeps until the given time, or less.
 func (w *Waiter) Wait(now, until pacer.Time) []int32 {
 	w.ready = w.ready[:0]
-	for bell, token := range w.tokens {
-		if bell.ringing.Load() {
+	for wakeup, token := range w.tokens {
+		if wakeup.signalled.Load() {
 			w.ready = append(w.ready, token)
 		}
 	}
 	if len(w.ready) == 0 && until > now {
 		w.alarm.Reset(until.Sub(now))
 		select {
-		case <-w.rung:
+		case <-w.woken:
 		case <-w.alarm.C:
 		}
 	}
@@ -69,31 +69,31 @@ func (w *Waiter) Close() { w.alarm.Stop() }
 // Nap sleeps for as short a time as Go's timers allow.
 func Nap() { time.Sleep(time.Microsecond) }
 
-// Bell is a source that any goroutine can make ready.
-type Bell struct {
-	ringing atomic.Bool
-	waiter  atomic.Pointer[Waiter]
+// Wakeup is a source that any goroutine can make ready.
+type Wakeup struct {
+	signalled atomic.Bool
+	waiter    atomic.Pointer[Waiter]
 }
 
-// NewBell returns a silent bell.
-func NewBell() (*Bell, error) { return &Bell{}, nil }
+// NewWakeup returns a wake-up that is not signalled.
+func NewWakeup() (*Wakeup, error) { return &Wakeup{}, nil }
 
 // Source returns what to watch.
-func (b *Bell) Source() Source { return b }
+func (w *Wakeup) Source() Source { return w }
 
-// Ring makes the bell ready until it is silenced.
-func (b *Bell) Ring() {
-	b.ringing.Store(true)
-	if w := b.waiter.Load(); w != nil {
+// Signal makes the wake-up ready until it is cleared.
+func (w *Wakeup) Signal() {
+	w.signalled.Store(true)
+	if waiter := w.waiter.Load(); waiter != nil {
 		select {
-		case w.rung <- struct{}{}:
+		case waiter.woken <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// Silence undoes every Ring so far.
-func (b *Bell) Silence() { b.ringing.Store(false) }
+// Clear undoes every Signal so far.
+func (w *Wakeup) Clear() { w.signalled.Store(false) }
 
-// Close releases the bell, which must not be rung afterwards.
-func (b *Bell) Close() {}
+// Close releases the wake-up, which must not be signalled afterwards.
+func (w *Wakeup) Close() {}

@@ -21,7 +21,7 @@ import (
 	"github.com/pion/logging"
 	pion "github.com/pion/webrtc/v4"
 
-	"evenflow/internal/udp"
+	"evenflow/internal/socket"
 	"evenflow/internal/web"
 )
 
@@ -62,11 +62,11 @@ func listen(address string, settings ServerSettings) (*server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the UDP port for media: %w", err)
 	}
-	socket := conn.(*net.UDPConn)
-	_, _ = socket.SetReadBuffer(socketBuffer), socket.SetWriteBuffer(socketBuffer) // the system may cap them
+	udp := conn.(*net.UDPConn)
+	_, _ = udp.SetReadBuffer(socketBuffer), udp.SetWriteBuffer(socketBuffer) // the system may cap them
 
 	silent := &logging.DefaultLoggerFactory{Writer: io.Discard}
-	s.media = pion.NewICEUDPMux(silent.NewLogger(""), udp.Impatient(socket))
+	s.media = pion.NewICEUDPMux(silent.NewLogger(""), socket.NonBlocking(udp))
 	s.transport.LoggerFactory = silent
 	s.transport.SetICEUDPMux(s.media)
 	// A lite agent only answers. It sends nothing to the addresses in an offer, and needs no STUN server.

@@ -21,9 +21,9 @@ import (
 	"evenflow/internal/engine"
 	"evenflow/internal/media"
 	"evenflow/internal/probe"
+	"evenflow/internal/socket"
 	"evenflow/internal/testkit"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 	"evenflow/internal/wheptest"
 	"evenflow/pacer"
 	"evenflow/rtp"
@@ -85,16 +85,16 @@ func (s *studio) goLive(t *testing.T) {
 	testkit.Eventually(t, "the first frame", func() bool { _, err := s.published(); return err == nil })
 }
 
-func newViewer(t *testing.T, media func(udp.Datagram) bool) *wheptest.Viewer {
+func newViewer(t *testing.T, media func(socket.Datagram) bool) *wheptest.Viewer {
 	v, err := wheptest.NewViewer()
 	testkit.Must(t, err)
-	batch := udp.NewBatch(probe.BatchSize)
+	batch := socket.NewBatch(probe.BatchSize)
 	every(t, ms, func() { v.Poll(batch, media) })
 	t.Cleanup(v.Close)
 	return v
 }
 
-func keepAll(udp.Datagram) bool { return true }
+func keepAll(socket.Datagram) bool { return true }
 
 // watch returns how many of a viewer's first video packets never came, and how long its audio waited.
 func watch(t *testing.T, v *wheptest.Viewer) (lost int, audioWaits []time.Duration) {
@@ -152,7 +152,7 @@ func TestRetransmissionsRepairLossWithinTheRate(t *testing.T) {
 	// Late wake-ups are repaid at up to 5% over the rate, and the kernel may stamp a packet late.
 	policer := pacer.NewMeter((rate * 105 / 100).Rate(), rate.Rate().SizeIn(100*ms))
 	var over atomic.Int64
-	v := newViewer(t, func(d udp.Datagram) bool {
+	v := newViewer(t, func(d socket.Datagram) bool {
 		if !policer.Allow(d.Arrived, pacer.Size(len(d.Data))) {
 			over.Add(1)
 		}

@@ -19,8 +19,8 @@ import (
 	"github.com/pion/webrtc/v4"
 
 	"evenflow/internal/probe"
+	"evenflow/internal/socket"
 	"evenflow/internal/timer"
-	"evenflow/internal/udp"
 )
 
 // Viewer is one peer, on loopback.
@@ -52,7 +52,7 @@ func NewViewer() (*Viewer, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := &Viewer{Packets: make(chan *rtp.Packet, 1<<14), conn: &tapConn{tap: tap, waiting: make(chan udp.Datagram, 1<<12)}}
+	v := &Viewer{Packets: make(chan *rtp.Packet, 1<<14), conn: &tapConn{tap: tap, waiting: make(chan socket.Datagram, 1<<12)}}
 	var settings webrtc.SettingEngine
 	settings, v.mux = Settings(v.conn)
 	if v.pc, err = webrtc.NewAPI(webrtc.WithSettingEngine(settings)).NewPeerConnection(webrtc.Configuration{}); err != nil {
@@ -98,19 +98,19 @@ func (v *Viewer) Join(url string) error {
 }
 
 // Poll reads the socket. media sees each SRTP packet, and says whether the viewer gets it.
-func (v *Viewer) Poll(batch *udp.Batch, media func(udp.Datagram) bool) {
+func (v *Viewer) Poll(batch *socket.Batch, media func(socket.Datagram) bool) {
 	c := v.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
 		return
 	}
-	c.tap.Poll(batch, func(d udp.Datagram) {
+	c.tap.Poll(batch, func(d socket.Datagram) {
 		if isMedia := len(d.Data) > 12 && d.Data[0]>>6 == 2 && (d.Data[1] < 192 || d.Data[1] > 223); isMedia && !media(d) {
 			return
 		}
 		select {
-		case c.waiting <- udp.Datagram{Data: bytes.Clone(d.Data), From: d.From}:
+		case c.waiting <- socket.Datagram{Data: bytes.Clone(d.Data), From: d.From}:
 		default:
 		}
 	})
@@ -128,7 +128,7 @@ func (v *Viewer) Close() {
 // tapConn is a net.PacketConn that gets its datagrams from Poll.
 type tapConn struct {
 	tap     probe.Tap
-	waiting chan udp.Datagram
+	waiting chan socket.Datagram
 	mu      sync.Mutex
 	closed  bool
 }

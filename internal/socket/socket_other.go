@@ -1,6 +1,6 @@
 //go:build !linux
 
-package udp
+package socket
 
 import (
 	"bytes"
@@ -21,7 +21,7 @@ const backlog = 4096
 // Socket is a UDP socket on package net. A goroutine reads it.
 type Socket struct {
 	conn    *net.UDPConn
-	bell    *timer.Bell
+	wakeup  *timer.Wakeup
 	reading sync.Once
 	waiting chan Datagram
 	drops   atomic.Uint64
@@ -35,14 +35,14 @@ func bind(at netip.AddrPort, _ *net.Interface, confined bool) (*net.UDPConn, err
 }
 
 func adopt(conn *net.UDPConn, _ *net.Interface, _ bool) (*Socket, error) {
-	bell, err := timer.NewBell()
-	return &Socket{conn: conn, bell: bell, waiting: make(chan Datagram, backlog)}, err
+	wakeup, err := timer.NewWakeup()
+	return &Socket{conn: conn, wakeup: wakeup, waiting: make(chan Datagram, backlog)}, err
 }
 
 // Source returns what to watch for input.
 func (s *Socket) Source() timer.Source {
 	s.reading.Do(func() { go s.read() })
-	return s.bell.Source()
+	return s.wakeup.Source()
 }
 
 func (s *Socket) read() {
@@ -56,7 +56,7 @@ func (s *Socket) read() {
 		}
 		select {
 		case s.waiting <- Datagram{bytes.Clone(buffer[:n]), netip.AddrPortFrom(from.Addr().Unmap(), from.Port()), pacer.Time(time.Now().UnixNano())}:
-			s.bell.Ring()
+			s.wakeup.Signal()
 		default:
 			s.drops.Add(1)
 		}
@@ -89,13 +89,13 @@ func (s *Socket) Bounced() pacer.Time { return 0 }
 
 // Receive returns up to limit waiting datagrams, without blocking.
 func (s *Socket) Receive(b *Batch, limit int) []Datagram {
-	s.bell.Silence()
+	s.wakeup.Clear()
 	got := b.datagrams[:min(limit, len(b.datagrams), len(s.waiting))]
 	for i := range got {
 		got[i] = <-s.waiting
 	}
 	if len(s.waiting) > 0 {
-		s.bell.Ring()
+		s.wakeup.Signal()
 	}
 	return got
 }
@@ -116,5 +116,5 @@ type Batch struct{ datagrams []Datagram }
 // NewBatch returns room for n datagrams.
 func NewBatch(n int) *Batch { return &Batch{make([]Datagram, n)} }
 
-// Impatient returns conn as it is: here a write may wait for room.
-func Impatient(conn *net.UDPConn) net.PacketConn { return conn }
+// NonBlocking returns conn as it is: here a write may wait for room.
+func NonBlocking(conn *net.UDPConn) net.PacketConn { return conn }

@@ -1,4 +1,4 @@
-package udp
+package socket
 
 import (
 	"net"
@@ -6,16 +6,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Impatient returns conn with a WriteTo that drops a datagram where it would
+// NonBlocking returns conn with a WriteTo that drops a datagram where it would
 // have waited, so that one peer's full queue cannot hold up the others.
-func Impatient(conn *net.UDPConn) net.PacketConn { return impatient{conn, conn} }
+func NonBlocking(conn *net.UDPConn) net.PacketConn { return nonBlocking{conn, conn} }
 
-type impatient struct {
+type nonBlocking struct {
 	net.PacketConn // hides the other ways to write
 	conn           *net.UDPConn
 }
 
-func (c impatient) WriteTo(data []byte, to net.Addr) (int, error) {
+func (c nonBlocking) WriteTo(data []byte, to net.Addr) (int, error) {
 	raw, err := c.conn.SyscallConn()
 	if err != nil {
 		return 0, err

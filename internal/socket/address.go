@@ -1,6 +1,6 @@
 // Package udp reads addresses as ffmpeg and VLC spell them, and opens sockets
 // that the pacing thread can use without blocking or allocating.
-package udp
+package socket
 
 import (
 	"context"

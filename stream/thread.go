@@ -18,7 +18,7 @@ const (
 
 // thread is a pacing thread, and what its streams share.
 type thread struct {
-	*engine.Engine
+	*engine.Thread
 	load atomic.Int64
 
 	// Owned by the thread.
@@ -29,7 +29,7 @@ type thread struct {
 
 func startThread(o EngineOptions) (*thread, error) {
 	e, err := engine.Start(o)
-	return &thread{Engine: e, batch: socket.NewBatch(engine.MaxRead), wirings: map[*wiring]struct{}{}}, err
+	return &thread{Thread: e, batch: socket.NewBatch(engine.MaxRead), wirings: map[*wiring]struct{}{}}, err
 }
 
 // loadOf guesses a stream's sends a second.

@@ -11,7 +11,7 @@ import (
 // of one large packet up to some 200 Mb/s.
 const linkTolerance = 50 * time.Microsecond
 
-// Budget is a link that several engines send on. Its owner never waits for the
+// Budget is a link that several loops send on. Its owner never waits for the
 // others, and they use what the owner leaves.
 type Budget struct{ freeAt atomic.Int64 }
 
@@ -24,7 +24,7 @@ func (b *Budget) spend(now pacer.Time, d time.Duration) {
 	}
 }
 
-// link is an engine's side of a shared link.
+// link is a loop's side of a shared link.
 type link struct {
 	*pacer.Link[*Slot]
 	rate   pacer.Rate
@@ -33,28 +33,28 @@ type link struct {
 }
 
 // SetLink puts every flow under a ceiling or, at 0, lifts it. A guest sends only
-// when the budget is free. It is for the pacing thread.
-func (e *Engine) SetLink(rate pacer.Bitrate, budget *Budget, guest bool) {
+// when the budget is free.
+func (l *Loop) SetLink(rate pacer.Bitrate, budget *Budget, guest bool) {
 	if rate == 0 {
 		// Those that wait have their datagrams prepared, so they go now.
-		for e.link.Link != nil && e.link.Peek() != nil {
-			e.sendOnLink(0)
+		for l.link.Link != nil && l.link.Peek() != nil {
+			l.sendOnLink(0)
 		}
-		e.link = link{}
+		l.link = link{}
 		return
 	}
-	if e.link.Link == nil {
-		e.link.Link = pacer.NewLink[*Slot](pacer.Config{Rate: rate.Rate(), Tolerance: linkTolerance})
+	if l.link.Link == nil {
+		l.link.Link = pacer.NewLink[*Slot](pacer.Config{Rate: rate.Rate(), Tolerance: linkTolerance})
 	}
-	e.link.rate, e.link.budget, e.link.guest = rate.Rate(), budget, guest
-	e.link.SetRate(e.link.rate)
+	l.link.rate, l.link.budget, l.link.guest = rate.Rate(), budget, guest
+	l.link.SetRate(l.link.rate)
 }
 
-// Charge counts bytes that were sent without waiting for the link. It is for the pacing thread.
-func (e *Engine) Charge(now pacer.Time, size pacer.Size) {
-	if l := &e.link; l.Link != nil {
-		l.Charge(now, size)
-		l.budget.spend(now, l.rate.TimeFor(size))
+// Charge counts bytes that were sent without waiting for the link.
+func (l *Loop) Charge(now pacer.Time, size pacer.Size) {
+	if l.link.Link != nil {
+		l.link.Charge(now, size)
+		l.link.budget.spend(now, l.link.rate.TimeFor(size))
 	}
 }
 

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"runtime"
 	"time"
 
 	"evenflow/internal/timer"
@@ -32,78 +31,96 @@ const (
 	yieldTime  = 50 * time.Microsecond
 )
 
-// nothingDue stands at the head of an empty agenda.
+// Loop decides, at each moment, whether to send, read or sleep. It is not safe for concurrent
+// use: call its methods from a Flow, a read function or [Thread.Do].
+type Loop struct {
+	host     Host
+	margin   timer.Margin
+	crowding timer.Crowding
+	timers   timerHeap
+	link     link
+	watches  []*Watch // by token
+	ready    []int32  // tokens of sources still to be read in this round
+	unread   int      // datagrams of reading that are owed; 0 once no source was ready
+	served   int      // since the last yield
+	busy     bool     // as of the last yield
+	yielded  pacer.Time
+	seen     pacer.Time // when the loop last saw the clock, or was to wake
+}
+
+// NewLoop returns a loop with no flows.
+func NewLoop(host Host) *Loop { return &Loop{host: host, crowding: timer.NewCrowding()} }
+
+// Now reads the host's clock.
+func (l *Loop) Now() pacer.Time { return l.host.Now() }
+
+// nothingDue stands at the head of an empty timer heap.
 var nothingDue = Slot{due: pacer.Never}
 
-func (e *Engine) run() {
-	yield := timer.Yield
-	if runtime.GOMAXPROCS(0) <= 2 {
-		yield = runtime.Gosched // pacing threads may hold every P
+// Step does the one thing that is most pressing.
+func (l *Loop) Step() {
+	next, now := &nothingDue, l.host.Now()
+	l.crowding.Observe(now, now.Sub(l.seen))
+	l.seen = now
+	if len(l.timers) > 0 {
+		next = l.timers[0]
 	}
-	for !e.stopped {
-		next, now := &nothingDue, timer.Now()
-		e.crowding.Observe(now, now.Sub(e.seen))
-		e.seen = now
-		if len(e.agenda) > 0 {
-			next = e.agenda[0]
-		}
-		// Every flow that is due makes its offer before the link chooses.
-		due, linkDue := next.due, e.link.due()
-		linkIsNext := linkDue < due && due > now
-		if linkIsNext {
-			next, due = e.link.Peek().Flow, linkDue
-		}
-		spare := due.Sub(now)
+	// Every flow that is due makes its offer before the link chooses.
+	due, linkDue := next.due, l.link.due()
+	linkIsNext := linkDue < due && due > now
+	if linkIsNext {
+		next, due = l.link.Peek().Flow, linkDue
+	}
+	spare := due.Sub(now)
 
-		switch ran := now.Sub(e.yielded); {
-		case ran > yieldAfter && spare > yieldTime, ran > yieldBy:
-			yield()
-			e.yielded, e.busy, e.served = now, ran < time.Duration(e.served)*busyGap, 0
-		case e.unread >= 2*hasteAt:
-			e.readInHaste(now, MaxRead)
-		case e.unread >= hasteAt && spare > hasteTime && spare <= quietTime:
-			e.readInHaste(now, hasteRead)
-		case spare <= quietTime && linkIsNext:
-			if spare > stageTime {
-				next.Flow.Stage()
-			}
-			e.sendOnLink(due)
-		case spare <= quietTime:
-			e.serve(next, now)
-		case len(e.ready) > 0:
-			e.readNext(now, int(min(spare/readTime-2, MaxRead)))
-		default:
-			e.wait(now, due, next.Precision)
+	switch ran := now.Sub(l.yielded); {
+	case ran > yieldAfter && spare > yieldTime, ran > yieldBy:
+		l.host.Yield()
+		l.yielded, l.busy, l.served = now, ran < time.Duration(l.served)*busyGap, 0
+	case l.unread >= 2*hasteAt:
+		l.readInHaste(now, MaxRead)
+	case l.unread >= hasteAt && spare > hasteTime && spare <= quietTime:
+		l.readInHaste(now, hasteRead)
+	case spare <= quietTime && linkIsNext:
+		if spare > stageTime {
+			next.Flow.Stage()
 		}
+		l.sendOnLink(due)
+	case spare <= quietTime:
+		l.serve(next, now)
+	case len(l.ready) > 0:
+		l.readNext(now, int(min(spare/readTime-2, MaxRead)))
+	default:
+		l.wait(now, due, next.Precision)
 	}
 }
 
 // serve sends a flow's datagram, or offers it to the link.
-func (e *Engine) serve(s *Slot, now pacer.Time) {
+func (l *Loop) serve(s *Slot, now pacer.Time) {
 	offer, ok := s.Flow.Prepare(max(now, s.due))
 	switch {
 	case !ok:
-	case e.link.Link != nil && offer.Size > 0:
+	case l.link.Link != nil && offer.Size > 0:
 		s.offer, s.member.Rate = offer, offer.Rate
-		e.link.Offer(&s.member, s.due, offer.Size, offer.Priority)
+		l.link.Offer(&s.member, s.due, offer.Size, offer.Priority)
 	default:
 		if s.due.Sub(now) > stageTime {
 			s.Flow.Stage()
 		}
-		s.Flow.Send(timer.SpinUntil(s.due), pacer.Wait{Crowded: e.crowding.Crowded(now)})
+		s.Flow.Send(l.host.SpinUntil(s.due), pacer.Wait{Crowded: l.crowding.Crowded(now)})
 	}
-	e.served++
-	e.unread += readAhead
-	e.Refresh(s)
+	l.served++
+	l.unread += readAhead
+	l.Refresh(s)
 }
 
-func (e *Engine) sendOnLink(due pacer.Time) {
-	s := e.link.Peek().Flow
-	now := timer.SpinUntil(max(due, s.member.Due()))
-	e.link.Occupy(due) // a guest has waited for the budget too
-	wait := e.link.Pop(now)
-	wait.Crowded = e.crowding.Crowded(now)
+func (l *Loop) sendOnLink(due pacer.Time) {
+	s := l.link.Peek().Flow
+	now := l.host.SpinUntil(max(due, s.member.Due()))
+	l.link.Occupy(due) // a guest has waited for the budget too
+	wait := l.link.Pop(now)
+	wait.Crowded = l.crowding.Crowded(now)
 	s.Flow.Send(now, wait)
-	e.link.budget.spend(now, e.link.rate.TimeFor(s.offer.Size))
-	e.Refresh(s)
+	l.link.budget.spend(now, l.link.rate.TimeFor(s.offer.Size))
+	l.Refresh(s)
 }

@@ -20,60 +20,57 @@ const (
 
 // wait sleeps until input comes or it is time to spin for what is due. Once that
 // time has come, it only looks for input.
-func (e *Engine) wait(now, until pacer.Time, precision timer.Precision) {
-	if e.busy && precision == timer.Normal {
+func (l *Loop) wait(now, until pacer.Time, precision timer.Precision) {
+	if l.busy && precision == timer.Normal {
 		precision = timer.Max
 	}
 	if until != pacer.Never && precision != timer.Eco {
-		until = until.Add(-e.margin.For(precision, e.crowding.Crowded(now)))
+		until = until.Add(-l.margin.For(precision, l.crowding.Crowded(now)))
 		if until.Sub(now) < shortestSleep {
 			until = now
 		}
 	}
 	switch deaf := until.Sub(now) < longestDeaf; {
-	case until == now, deaf && e.unread > 0:
-		e.look(now, now)
+	case until == now, deaf && l.unread > 0:
+		l.look(now, now)
 		return
 	case deaf:
-		e.waiter.Sleep(now, until)
-		e.unread++ // so that a look comes before another such sleep
+		l.host.Sleep(now, until)
+		l.unread++ // so that a look comes before another such sleep
 	default:
-		e.look(now, until)
+		l.look(now, until)
 	}
-	woke := timer.Now()
-	if e.seen = min(woke, until); woke >= until && len(e.ready) == 0 {
-		e.margin.Observe(woke.Sub(until))
+	woke := l.host.Now()
+	if l.seen = min(woke, until); woke >= until && len(l.ready) == 0 {
+		l.margin.Observe(woke.Sub(until))
 	}
 }
 
 // look finds the sources that are ready, and waits for one until the given time.
-func (e *Engine) look(now, until pacer.Time) {
-	if e.ready = e.waiter.Wait(now, until); len(e.ready) == 0 {
-		e.unread = 0
+func (l *Loop) look(now, until pacer.Time) {
+	if l.ready = l.host.Wait(now, until); len(l.ready) == 0 {
+		l.unread = 0
 	}
 }
 
-func (e *Engine) readNext(now pacer.Time, limit int) {
-	w := e.watches[e.ready[0]]
-	e.ready, e.unread = e.ready[1:], max(e.unread-limit, 1)
+func (l *Loop) readNext(now pacer.Time, limit int) {
+	w := l.watches[l.ready[0]]
+	l.ready, l.unread = l.ready[1:], max(l.unread-limit, 1)
 	if w == nil {
 		return // forgotten since it became ready
 	}
 	w.read(now, limit)
 	if w.slot != nil {
-		e.Refresh(w.slot)
+		l.Refresh(w.slot)
 	}
 }
 
-// readInHaste reads one source. A call does not have to wait its turn among them.
-func (e *Engine) readInHaste(now pacer.Time, limit int) {
-	if e.calling.Load() {
-		e.serveCall(now, 0)
+// readInHaste reads one source.
+func (l *Loop) readInHaste(now pacer.Time, limit int) {
+	if len(l.ready) == 0 {
+		l.look(now, now)
 	}
-	if len(e.ready) == 0 {
-		e.look(now, now)
-	}
-	if len(e.ready) > 0 {
-		e.readNext(now, limit)
+	if len(l.ready) > 0 {
+		l.readNext(now, limit)
 	}
 }

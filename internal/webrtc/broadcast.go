@@ -78,7 +78,7 @@ func indexOf(c media.Codec) int { return kindIndex(c != media.Opus) }
 // Broadcast is one WHEP path. Feed it from one goroutine, by Describe and RTP or by TS.
 type Broadcast struct {
 	resource
-	thread   *engine.Engine
+	thread   *engine.Thread
 	unmount  func()
 	keyFrame func() // asks the source for one
 

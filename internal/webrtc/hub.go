@@ -68,7 +68,7 @@ type Hub struct {
 
 	mu      sync.Mutex
 	servers map[string]*server
-	thread  *engine.Engine
+	thread  *engine.Thread
 	link    pacer.Bitrate
 }
 
@@ -84,7 +84,7 @@ func (h *Hub) SetLink(rate pacer.Bitrate) {
 	}
 }
 
-func (h *Hub) viewersThread() (_ *engine.Engine, err error) {
+func (h *Hub) viewersThread() (_ *engine.Thread, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.thread == nil {

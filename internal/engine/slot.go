@@ -8,8 +8,7 @@ import (
 	"evenflow/pacer"
 )
 
-// Slot is a flow's place in an engine. Everything in this file is for the
-// pacing thread: call it from a Flow, a read function or [Engine.Do].
+// Slot is a flow's place in a loop.
 type Slot struct {
 	Flow      Flow
 	Precision timer.Precision
@@ -21,29 +20,29 @@ type Slot struct {
 }
 
 // Add starts driving a flow.
-func (e *Engine) Add(s *Slot) {
+func (l *Loop) Add(s *Slot) {
 	s.due, s.member.Flow = s.Flow.Due(), s
-	heap.Push(&e.agenda, s)
+	heap.Push(&l.timers, s)
 }
 
 // Remove stops driving a flow. Forget its watches first.
-func (e *Engine) Remove(s *Slot) {
+func (l *Loop) Remove(s *Slot) {
 	if s.member.Waiting() {
-		e.link.Withdraw(&s.member)
+		l.link.Withdraw(&s.member)
 	}
-	heap.Remove(&e.agenda, s.index)
+	heap.Remove(&l.timers, s.index)
 }
 
-// Refresh asks a flow again when it is due. The engine does so itself after
+// Refresh asks a flow again when it is due. The loop does so itself after
 // each of the flow's sends and reads.
-func (e *Engine) Refresh(s *Slot) {
+func (l *Loop) Refresh(s *Slot) {
 	due := pacer.Never // while it waits for the link
 	if !s.member.Waiting() {
 		due = s.Flow.Due()
 	}
 	if due != s.due {
 		s.due = due
-		heap.Fix(&e.agenda, s.index)
+		heap.Fix(&l.timers, s.index)
 	}
 }
 
@@ -57,43 +56,43 @@ type Watch struct {
 
 // Watch calls read whenever source is ready and there is time to spare. read
 // takes at most limit datagrams, and is called again for any that it leaves.
-func (e *Engine) Watch(s *Slot, source timer.Source, read func(now pacer.Time, limit int)) (*Watch, error) {
-	token := slices.Index(e.watches, nil)
+func (l *Loop) Watch(s *Slot, source timer.Source, read func(now pacer.Time, limit int)) (*Watch, error) {
+	token := slices.Index(l.watches, nil)
 	if token < 0 {
-		token = len(e.watches)
-		e.watches = append(e.watches, nil)
+		token = len(l.watches)
+		l.watches = append(l.watches, nil)
 	}
-	if err := e.waiter.Watch(source, int32(token)); err != nil {
+	if err := l.host.Watch(source, int32(token)); err != nil {
 		return nil, err
 	}
-	e.watches[token] = &Watch{s, source, read, int32(token)}
-	return e.watches[token], nil
+	l.watches[token] = &Watch{s, source, read, int32(token)}
+	return l.watches[token], nil
 }
 
 // Forget ends a watch. Its source may be closed afterwards.
-func (e *Engine) Forget(w *Watch) {
-	e.waiter.Forget(w.source)
-	e.watches[w.token] = nil
+func (l *Loop) Forget(w *Watch) {
+	l.host.Forget(w.source)
+	l.watches[w.token] = nil
 }
 
-// agenda is a heap of slots, the soonest due first.
-type agenda []*Slot
+// timerHeap is a heap of slots, the soonest due first.
+type timerHeap []*Slot
 
-func (a agenda) Len() int           { return len(a) }
-func (a agenda) Less(i, j int) bool { return a[i].due < a[j].due }
+func (a timerHeap) Len() int           { return len(a) }
+func (a timerHeap) Less(i, j int) bool { return a[i].due < a[j].due }
 
-func (a agenda) Swap(i, j int) {
+func (a timerHeap) Swap(i, j int) {
 	a[i], a[j] = a[j], a[i]
 	a[i].index, a[j].index = i, j
 }
 
-func (a *agenda) Push(x any) {
+func (a *timerHeap) Push(x any) {
 	s := x.(*Slot)
 	s.index = len(*a)
 	*a = append(*a, s)
 }
 
-func (a *agenda) Pop() any {
+func (a *timerHeap) Pop() any {
 	last := len(*a) - 1
 	s := (*a)[last]
 	*a = slices.Delete(*a, last, last+1)

@@ -27,7 +27,7 @@ type Bucket[T any] struct {
 }
 
 type lane[T any] struct {
-	items ring.Ring[sized[T]]
+	items ring.Chain[sized[T]]
 	level Size
 }
 
@@ -41,7 +41,7 @@ type sized[T any] struct {
 func NewBucket[T any](c Config, others ...Priority) *Bucket[T] {
 	b := &Bucket[T]{line: NewLine(c), capacity: c.Capacity, fixed: c.MaxItems > 0}
 	for _, p := range append(others, Normal) {
-		b.lanes[p.rank()].items = ring.New[sized[T]](c.MaxItems)
+		b.lanes[p.rank()].items = ring.NewChain[sized[T]](c.MaxItems)
 	}
 	return b
 }
@@ -67,18 +67,15 @@ func (b *Bucket[T]) PushAt(now Time, item T, size Size, p Priority) error {
 	if b.count == 0 {
 		b.line.Resume(now)
 	}
-	b.add(&b.lanes[p.rank()], sized[T]{item, size})
-	return nil
-}
-
-func (b *Bucket[T]) add(l *lane[T], s sized[T]) {
+	l := &b.lanes[p.rank()]
 	if l.items.Free() == 0 {
 		l.items.Grow()
 	}
-	*l.items.Push() = s
-	l.level += s.size
-	b.level += s.size
+	*l.items.Push() = sized[T]{item, size}
+	l.level += size
+	b.level += size
 	b.count++
+	return nil
 }
 
 // Due returns when the next item may leave, or [Never] if the bucket is empty.
@@ -123,20 +120,14 @@ func (b *Bucket[T]) Pop(now Time) (item T, ok bool) {
 // Line returns the bucket's schedule: to [Line.Hold] it, or to send filler on it while the bucket is empty.
 func (b *Bucket[T]) Line() *Line { return &b.line }
 
-// TakeOver moves into an empty bucket all that waits in another, even beyond the
-// capacity, and goes on from where that one's line is. It is how a running bucket
-// gets new settings. move returns each item as the new bucket should hold it.
-func (b *Bucket[T]) TakeOver(old *Bucket[T], move func(T) T) {
-	b.line.scheduled, b.line.soonest, b.line.writtenOff = old.line.scheduled, old.line.soonest, old.line.writtenOff
-	b.line.credit = min(b.line.credit, old.line.credit)
-	for i := range old.lanes {
-		from := &old.lanes[i]
-		for n := range from.items.Len() {
-			b.add(&b.lanes[i], sized[T]{move(from.items.At(n).item), from.items.At(n).size})
-		}
-		if old.peeked == from {
-			b.peeked = &b.lanes[i]
-		}
+// Adopt gives a running bucket the settings and the memory of an unused one. All that
+// waits stays, even beyond the new capacity. Nothing is copied, so it is quick at any level.
+func (b *Bucket[T]) Adopt(fresh *Bucket[T]) {
+	b.line.rate, b.line.carry, b.line.burst, b.line.tolerance = fresh.line.rate, 0, fresh.line.burst, fresh.line.tolerance
+	b.line.credit = min(b.line.credit, b.line.burst)
+	b.capacity, b.fixed = fresh.capacity, fresh.fixed
+	for i := range b.lanes {
+		b.lanes[i].items.Continue(fresh.lanes[i].items)
 	}
 }
 

@@ -150,11 +150,10 @@ func TestHigherPriorityLeavesTheBucketFirstAndHasItsOwnRoom(t *testing.T) {
 	if err := b.PushAt(0, 9, 1000, High); err != nil {
 		t.Fatal(err)
 	}
-	wider := NewBucket[int](Config{Rate: thousandAMillisecond, Capacity: 1})
-	wider.TakeOver(b, func(i int) int { return i })
+	b.Adopt(NewBucket[int](Config{Rate: thousandAMillisecond, Capacity: 1}))
 	var order []int
-	for wider.Len() > 0 {
-		item, _ := wider.Pop(wider.Due())
+	for b.Len() > 0 {
+		item, _ := b.Pop(b.Due())
 		order = append(order, item)
 	}
 	if !slices.Equal(order, []int{0, 9, 1, 2}) {

@@ -27,6 +27,7 @@ type Reorder struct {
 	arrivals ring.Ring[arrival]
 	store    ring.Arena
 	holding  int
+	fresh    *Reorder // to be adopted
 }
 
 type place struct {
@@ -59,6 +60,7 @@ func (r *Reorder) place(sequence uint16) *place { return &r.places[int(sequence)
 
 // Put takes a packet.
 func (r *Reorder) Put(now pacer.Time, p Packet) {
+	r.adoptIfEmpty()
 	ahead, window := int(int16(p.Sequence-r.next)), len(r.places)/2
 	if !r.started || ahead < 0 || ahead >= window {
 		// Two in a row mean that the sequence has jumped, unless they may just be slow.
@@ -131,10 +133,15 @@ func (r *Reorder) release() {
 	}
 }
 
-// Enlarge takes the memory of an unused buffer, if that has more and this one holds nothing.
-func (r *Reorder) Enlarge(spare *Reorder) {
-	if r.arrivals.Len() == 0 && spare.store.Size() > r.store.Size() {
-		r.places, r.arrivals, r.store = spare.places, spare.arrivals, spare.store
+// Adopt takes the wait and the memory of an unused buffer, as soon as this one holds nothing.
+func (r *Reorder) Adopt(fresh *Reorder) {
+	r.fresh = fresh
+	r.adoptIfEmpty()
+}
+
+func (r *Reorder) adoptIfEmpty() {
+	if fresh := r.fresh; fresh != nil && r.arrivals.Len() == 0 {
+		r.wait, r.places, r.arrivals, r.store, r.fresh = fresh.wait, fresh.places, fresh.arrivals, fresh.store, nil
 	}
 }
 

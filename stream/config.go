@@ -1,123 +1,82 @@
 package stream
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-	"time"
-
-	"evenflow/internal/timer"
-	"evenflow/pacer"
+	"evenflow/internal/endpoint"
+	"evenflow/internal/media"
+	"evenflow/internal/settings"
+	"evenflow/internal/shape"
+	"evenflow/internal/stats"
 )
 
-// Config describes one stream. Each field is also a flag of `evenflow relay`
-// and a key of `[[stream]]`. Start from [Defaults].
-type Config struct {
-	Input   string   `toml:"input" arg:"" help:"udp://:5000, rtp://@239.1.1.1:5004, whip://HOST:PORT/PATH, an SDP file, a transport stream file, a capture, or - for stdin."`
-	Outputs []string `toml:"outputs" arg:"" name:"output" help:"udp://HOST:PORT, rtp://HOST:PORT, whep://HOST:PORT/PATH, a file, a .pcap to record, or - for stdout."`
-
-	Rate      Rate        `toml:"rate" required:"" placeholder:"RATE" help:"Bits a second, such as 8M or 640k; or 'source', to smooth a constant transport stream at its own rate."`
-	Mode      Mode        `toml:"mode" default:"auto" help:"ts: make a transport stream constant. packets: relay datagrams byte for byte. auto: whichever fits the input."`
-	Buffer    pacer.Depth `toml:"buffer" default:"1s" help:"How much may wait: a time at the rate (500ms) or a size (2MB)."`
-	Burst     pacer.Depth `toml:"burst" default:"0" help:"How far packets may run ahead of the rate after idle time: a time or a size."`
-	Precision Precision   `toml:"precision" default:"normal" help:"CPU to spend on even spacing: eco (sleep), normal (sleep, then spin) or max (spin)."`
-	Urgent    []Urgent    `toml:"urgent" placeholder:"TYPE" help:"RTP payload types or SSRCs that go ahead of the rest, such as 111 for audio."`
-	Fill      bool        `toml:"fill" help:"Keep RTP at exactly the rate with padding packets. This renumbers the stream, so it breaks SRTP and upstream FEC."`
-	Priority  Priority    `toml:"priority" default:"normal" hidden:""` // it matters only on a link
-
-	Latency time.Duration `toml:"latency" default:"300ms" help:"How far to look ahead in a live transport stream. It also absorbs network jitter."`
-	OnIdle  IdlePolicy    `toml:"on_idle" default:"stop" help:"When the input stops: stop a constant output after a second, or fill to keep the carrier up."`
-	Flow    string        `toml:"flow" placeholder:"FLOW" help:"Which flow of a capture to replay: an SSRC, a port or an address, as analyze prints."`
-	Loop    bool          `toml:"loop" help:"Repeat the input file."`
-	Force   bool          `toml:"force" help:"Overwrite output files."`
-	SDPOut  string        `toml:"sdp_out" path:"" name:"sdp-out" placeholder:"FILE" help:"With an SDP or whip:// input, write an SDP file for the first rtp:// output."`
-
-	WebRTC `group:"WebRTC"`
-
-	// AwaitRoutes lets the stream start while there is no route to an output.
-	AwaitRoutes bool `kong:"-"`
-	// Appends names output files that an earlier run of this stream began, to go on with.
-	Appends []string `kong:"-"`
-}
+// Config describes one stream. Each field is also a flag of `evenflow relay` and a key of
+// `[[stream]]`, and the manual describes them. Start from [Defaults]. Its Check method finds every fault.
+type Config = settings.Config
 
 // Defaults returns a config that lacks only its input, outputs and rate.
-func Defaults() Config {
-	return Config{
-		Mode: Auto, Buffer: pacer.Depth{Time: time.Second}, Precision: Normal, Priority: NormalPriority,
-		Latency: 300 * time.Millisecond, OnIdle: StopOutput, WebRTC: WebRTC{MaxViewers: 100},
-	}
-}
+func Defaults() Config { return settings.Defaults() }
 
-// Rate is a stream's rate in bits a second, or [SourceRate]. It counts UDP
-// payload bytes or, for a transport stream, TS bytes.
-type Rate pacer.Bitrate
+// ConfigError is a setting that cannot work. Its Key names the setting as a config key, such as "rate".
+type ConfigError = endpoint.SettingError
 
-// SourceRate keeps the rate, and every byte, of a transport stream that is already constant.
-const SourceRate Rate = -1
+// The types of a Config's fields. Each reads its text as the command line does.
+type (
+	// Rate is a stream's rate in bits a second, or [SourceRate].
+	Rate = settings.Rate
+	// Mode is how a stream's data is treated.
+	Mode = stats.Mode
+	// Precision is how much CPU a stream spends on even spacing.
+	Precision = settings.Precision
+	// Priority is a stream's standing on a link that is full.
+	Priority = settings.Priority
+	// IdlePolicy is what a constant output does when its input stops.
+	IdlePolicy = settings.IdlePolicy
+	// Urgent chooses RTP packets that go ahead of the others in their stream.
+	Urgent = shape.Urgent
+	// WebRTC is the settings of whip:// inputs and whep:// outputs.
+	WebRTC = settings.WebRTC
+	// Codec is an encoding that browsers play: "H264", "VP8", "VP9", "AV1" or "opus".
+	Codec = media.Codec
+)
 
-// UnmarshalText reads "source", or what [pacer.ParseBitrate] reads.
-func (r *Rate) UnmarshalText(text []byte) error {
-	if strings.EqualFold(strings.TrimSpace(string(text)), "source") {
-		*r = SourceRate
-		return nil
-	}
-	return (*pacer.Bitrate)(r).UnmarshalText(text)
-}
-
-func (r Rate) String() string {
-	if r == SourceRate {
-		return "source"
-	}
-	return pacer.Bitrate(r).String()
-}
-
-// Mode is how a stream's data is treated.
-type Mode string
+// SourceRate keeps the rate of a transport stream that is already constant.
+const SourceRate = settings.SourceRate
 
 // The modes.
 const (
-	Auto    Mode = "auto"    // TS for a transport stream, Packets for all else
-	TS      Mode = "ts"      // a transport stream, made constant to the byte
-	Packets Mode = "packets" // datagrams leave byte for byte and in order
+	Auto    = stats.Auto    // TS for a transport stream, Packets for all else
+	TS      = stats.TS      // a transport stream, made constant to the byte
+	Packets = stats.Packets // datagrams leave byte for byte and in order
 )
-
-// UnmarshalText reads a mode in any letter case.
-func (m *Mode) UnmarshalText(text []byte) error { return choose(m, text, Auto, TS, Packets) }
-
-// IdlePolicy is what a constant output does when its input stops.
-type IdlePolicy string
-
-// The idle policies.
-const (
-	StopOutput  IdlePolicy = "stop" // stop after a second, so that failover downstream works
-	KeepCarrier IdlePolicy = "fill" // go on sending filler
-)
-
-// UnmarshalText reads a policy in any letter case.
-func (p *IdlePolicy) UnmarshalText(text []byte) error {
-	return choose(p, text, StopOutput, KeepCarrier)
-}
-
-// Precision is how much CPU a stream spends on even spacing.
-type Precision timer.Precision
 
 // The precisions.
 const (
-	Eco    = Precision(timer.Eco)    // sleep until each datagram is due
-	Normal = Precision(timer.Normal) // sleep, then spin for the last moments
-	Max    = Precision(timer.Max)    // spin
+	Eco    = settings.Eco    // sleep until each datagram is due
+	Normal = settings.Normal // sleep, then spin for the last moments
+	Max    = settings.Max    // spin
 )
 
-// UnmarshalText reads a precision in any letter case.
-func (p *Precision) UnmarshalText(text []byte) error { return choose(p, text, Eco, Normal, Max) }
+// The priorities.
+const (
+	LowPriority    = settings.LowPriority
+	NormalPriority = settings.NormalPriority
+	HighPriority   = settings.HighPriority
+)
 
-func choose[T ~string](into *T, text []byte, choices ...T) error {
-	if *into = T(strings.ToLower(strings.TrimSpace(string(text)))); slices.Contains(choices, *into) {
-		return nil
-	}
-	list := string(choices[0])
-	for _, choice := range choices[1 : len(choices)-1] {
-		list += ", " + string(choice)
-	}
-	return fmt.Errorf("%q is not known: choose %s or %s", text, list, choices[len(choices)-1])
-}
+// The idle policies.
+const (
+	StopOutput  = settings.StopOutput  // stop after a second, so that failover downstream works
+	KeepCarrier = settings.KeepCarrier // go on sending filler
+)
+
+// The limits of a [Config].
+const (
+	MinRate       = settings.MinRate
+	MaxRate       = settings.MaxRate
+	MaxOutputs    = settings.MaxOutputs
+	MinBuffer     = settings.MinBuffer
+	MaxBuffer     = settings.MaxBuffer
+	MaxBufferTime = settings.MaxBufferTime
+	MinLatency    = settings.MinLatency
+	MaxLatency    = settings.MaxLatency
+	MostViewers   = settings.MostViewers
+)

@@ -9,10 +9,15 @@ import (
 	"sync"
 
 	"evenflow/internal/engine"
-	"evenflow/internal/timer"
+	"evenflow/internal/pipeline"
+	"evenflow/internal/settings"
 	"evenflow/internal/webrtc"
 	"evenflow/pacer"
 )
+
+// threadLoad is how many datagrams a second a thread takes on. Up to there, one
+// thread spaces streams better than several, and costs less.
+const threadLoad = 50_000
 
 // EngineOptions are the opt-in settings of the pacing thread: real-time
 // priority and a CPU to pin it to.
@@ -26,11 +31,25 @@ type Engine struct {
 	browsers    *webrtc.Hub
 
 	mu      sync.Mutex
-	threads []*thread
+	threads []thread
 	link    pacer.Bitrate
 	closing context.Context
 	close   context.CancelFunc
 	streams sync.WaitGroup
+}
+
+// thread is a pacing thread, and the pipelines on it.
+type thread struct {
+	*engine.Thread
+	pipelines *pipeline.Thread
+}
+
+func startThread(o EngineOptions) (thread, error) {
+	t, err := engine.Start(o)
+	if err != nil {
+		return thread{}, err
+	}
+	return thread{t, pipeline.NewThread(t.Loop, t.Do)}, nil
 }
 
 // NewEngine starts an engine with no streams. It uses no CPU while it has nothing to send.
@@ -43,7 +62,7 @@ func NewEngine(o EngineOptions) (*Engine, error) {
 		return nil, err
 	}
 	// Half the CPUs are left to the kernel's share of the work, and to the encoders.
-	e := &Engine{options: o, threads: []*thread{first}, mostThreads: max(min(runtime.NumCPU(), runtime.GOMAXPROCS(0))/2, 1)}
+	e := &Engine{options: o, threads: []thread{first}, mostThreads: max(min(runtime.NumCPU(), runtime.GOMAXPROCS(0))/2, 1)}
 	e.browsers = webrtc.NewHub(&e.budget)
 	e.closing, e.close = context.WithCancel(context.Background())
 	return e, nil
@@ -53,30 +72,25 @@ func NewEngine(o EngineOptions) (*Engine, error) {
 // is told to. A file is first read through, to see that it fits the rate; ctx
 // can end that, but not the stream.
 func (e *Engine) Start(ctx context.Context, c Config) (*Stream, error) {
-	setup, err := c.setUp()
+	checked, err := settings.New(c)
 	if err != nil {
 		return nil, err
 	}
 	if !e.admit() {
 		return nil, errors.New("the engine is closed")
 	}
-	s := &Stream{engine: e, setup: setup}
-	if err := s.open(ctx); err != nil {
+	s := &Stream{engine: e, done: make(chan struct{})}
+	s.running, s.stop = context.WithCancel(e.closing)
+	if err := s.apply(ctx, checked); err != nil {
+		s.stop()
+		_ = s.outputs.Close(false)
 		e.streams.Done()
 		return nil, err
 	}
-	running, stop := context.WithCancel(e.closing)
-	s.started, s.stop, s.done, s.gaps = timer.Now(), stop, make(chan struct{}), newGapHistory()
-	err = s.driver.start()
 	go func() {
 		defer e.streams.Done()
-		defer stop()
-		s.run(running)
+		s.run()
 	}()
-	if err != nil {
-		s.Stop()
-		return nil, err
-	}
 	return s, nil
 }
 
@@ -90,37 +104,39 @@ func (e *Engine) admit() bool {
 	return e.closing.Err() == nil
 }
 
-// threadFor picks a stream's pacing thread. A link is scheduled by one thread, and there is one CPU to pin to.
-func (e *Engine) threadFor(s *setup) *thread {
+// newDriver picks a stream's driver. A link is scheduled by one thread, and there is one CPU to pin to.
+func (e *Engine) newDriver(s *settings.Settings) pipeline.Driver {
+	if s.Virtual() {
+		return pipeline.NewVirtualDriver()
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	t := e.threads[0]
 	if e.link == 0 && e.options.CPU == nil {
-		t = slices.MinFunc(e.threads, func(a, b *thread) int { return cmp.Compare(a.load.Load(), b.load.Load()) })
-		if load := t.load.Load(); load > 0 && load+loadOf(s) > threadLoad && len(e.threads) < e.mostThreads {
+		t = slices.MinFunc(e.threads, func(a, b thread) int { return cmp.Compare(a.pipelines.Load(), b.pipelines.Load()) })
+		if load := t.pipelines.Load(); load > 0 && load+s.Load() > threadLoad && len(e.threads) < e.mostThreads {
 			if another, err := startThread(e.options); err == nil { // or else the busy one will do
 				t, e.threads = another, append(e.threads, another)
 			}
 		}
 	}
-	t.load.Add(loadOf(s))
-	return t
+	return t.pipelines.NewDriver(s.Load())
 }
 
 // SetLink puts all that the engine sends under one rate, IP and UDP headers
-// included, or lifts that at 0. Streams that are filled to a constant rate
-// reserve it. The others share the rest by priority, and viewers get what is left.
+// included, or lifts that at 0. Constant streams reserve their rate.
+// The others share the rest by priority, and viewers get what is left.
 func (e *Engine) SetLink(rate pacer.Bitrate) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if err := CheckLink(rate); err != nil || rate == e.link {
+	if err := settings.CheckLink(rate); err != nil || rate == e.link {
 		return err
 	}
-	if slices.ContainsFunc(e.threads[1:], func(t *thread) bool { return t.load.Load() > 0 }) {
+	if slices.ContainsFunc(e.threads[1:], func(t thread) bool { return t.pipelines.Load() > 0 }) {
 		return errors.New("the streams are spread over several pacing threads, and a link needs them on one: restart to add it")
 	}
 	e.link = rate
-	e.threads[0].setLink(rate, &e.budget)
+	e.threads[0].pipelines.SetLink(rate, &e.budget)
 	e.browsers.SetLink(rate)
 	return nil
 }

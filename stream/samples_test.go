@@ -10,6 +10,7 @@ import (
 
 	"evenflow/internal/mpegts"
 	"evenflow/internal/testkit"
+	"evenflow/internal/tstest"
 )
 
 // plain strips a sample to 188-byte packets, going by its name.
@@ -38,7 +39,11 @@ func TestSamplesConvertCleanly(t *testing.T) {
 			testkit.Must(t, err)
 			testkit.Must(t, s.Wait())
 
-			got, want := sameStream(t, testkit.ReadFile(t, c.Outputs[0]), plain(path, testkit.ReadFile(t, path)), int64(c.Rate))
+			got, err := tstest.Read(testkit.ReadFile(t, c.Outputs[0]))
+			testkit.Must(t, err)
+			want, err := tstest.Read(plain(path, testkit.ReadFile(t, path)))
+			testkit.Must(t, err)
+			testkit.Must(t, got.Constant(want, int64(c.Rate)))
 			if breaks := strings.Count(path, "pcr-gap"); got.Breaks != breaks {
 				t.Errorf("%d discontinuities, want %d", got.Breaks, breaks)
 			}

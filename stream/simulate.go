@@ -1,10 +1,11 @@
 package stream
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
+	"evenflow/internal/settings"
+	"evenflow/internal/trial"
 	"evenflow/pacer"
 )
 
@@ -14,48 +15,19 @@ import (
 // time from the start of the input.
 func Simulate(ctx context.Context, c Config, each func(at pacer.Time, datagram []byte)) (Stats, error) {
 	c.Outputs = []string{"udp://127.0.0.1:9"} // to pass the checks; never opened
-	s, err := c.setUp()
+	s, err := settings.New(c)
 	if err != nil {
 		return Stats{}, err
 	}
-	if s.input.kind != file {
-		return Stats{}, &ConfigError{"input", errors.New("only a file can be simulated")}
+	if !s.Input.Stored {
+		return Stats{}, &ConfigError{Key: "input", Err: errors.New("only a file can be simulated")}
 	}
-	in, err := openInputFile(s.input)
+	env := s.Env()
+	env.Trial = true
+	in, s, err := trial.Open(ctx, s, env)
 	if err != nil {
-		return Stats{}, s.inputFault(err)
+		return Stats{}, err
 	}
-	defer in.close()
-	return simulate(ctx, *s, in, each)
+	defer in.Close()
+	return trial.Run(ctx, s, in, each)
 }
-
-func simulate(ctx context.Context, s setup, file *inputFile, each func(pacer.Time, []byte)) (stats Stats, err error) {
-	s.Loop = false
-	run, err := s.newSimulation(file, []output{observer{each: each}})
-	if err != nil {
-		return stats, s.inputFault(err)
-	}
-	run.wait(ctx)
-	run.flow.report(run.now, &stats)
-	run.report(&stats)
-	if err := cmp.Or(run.flow.inputErr, run.flow.shaper.err()); err != nil {
-		return stats, s.inputFault(err)
-	}
-	return stats, ctx.Err()
-}
-
-// observer is the output of a simulation.
-type observer struct {
-	offLink
-	each func(at pacer.Time, datagram []byte) // may be nil
-}
-
-func (o observer) write(now pacer.Time, p packet) {
-	if o.each != nil {
-		o.each(now, p.payload())
-	}
-}
-
-func (observer) state() outputState            { return ready }
-func (observer) report(pacer.Time) OutputStats { return OutputStats{} }
-func (observer) close(bool) error              { return nil }

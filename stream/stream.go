@@ -6,93 +6,83 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 
-	"evenflow/internal/media"
-	"evenflow/pacer"
+	"evenflow/internal/pipeline"
+	"evenflow/internal/settings"
+	"evenflow/internal/supervise"
+	"evenflow/internal/trial"
 )
-
-// A driver owns a flow and runs it: in real time, or on a virtual clock.
-type driver interface {
-	start() error
-	// wait returns once the flow has finished or ctx is done, and it has stopped running.
-	wait(ctx context.Context)
-	// do runs f while the flow is between two steps.
-	do(f func(now pacer.Time))
-	// drain ends the input.
-	drain()
-	// report adds the driver's part to stats. Call it from do.
-	report(stats *Stats)
-	// close closes the input.
-	close()
-}
 
 // Stream is a running relay. Its methods are safe for concurrent use.
 type Stream struct {
-	engine    *Engine
-	driver    driver
-	flow      *flow // touched only through the driver
-	started   pacer.Time
-	keyFrames func() // asks the input for one
+	engine         *Engine
+	driver         pipeline.Driver
+	outputs        supervise.Outputs
+	keyFrameWanted atomic.Bool
 
-	file           *inputFile // if that is the input
-	inputInterface int
-	virtual        bool // it runs at full speed
-	whole          bool // its outputs are kept only if all goes well
-	converts       bool // and its input is a transport stream
-
-	stop context.CancelFunc
-	done chan struct{}
-	err  error
+	running context.Context
+	stop    context.CancelFunc
+	done    chan struct{}
+	err     error
 
 	changing sync.Mutex // held through a change, and through the end
-	ended    bool
 
-	mu      sync.Mutex
-	setup   *setup
-	outputs outputSet
-	formats []media.Format
-	fault   error
-	gaps    gapHistory
-	final   *Stats
+	mu       sync.Mutex // for these, which are set only with changing held too
+	settings *settings.Settings
+	input    *input
+	final    *Stats
+	failure  error // why we ended the input, if we did
 }
 
 // run waits for the stream's end, and releases all that it holds.
-func (s *Stream) run(ctx context.Context) {
+func (s *Stream) run() {
 	defer close(s.done)
-	s.driver.wait(ctx)
+	err := s.driver.Wait(s.running)
+	stopped := s.running.Err() != nil
+	s.stop() // which ends a change that is under way
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	final := s.Stats()
+
 	s.mu.Lock()
-	s.ended, s.final = true, &final
+	final := s.driver.Stats()
+	s.final, err = &final, cmp.Or(err, s.failure)
 	s.mu.Unlock()
-
-	if err := cmp.Or(s.flow.inputErr, s.flow.shaper.err()); err != nil {
-		s.err = s.setup.inputFault(err)
+	whole := s.settings.Whole()
+	if whole && !stopped {
+		err = trial.Verdict(s.engine.closing, s.settings, s.input.Input, &final, err)
 	}
-	switch {
-	case s.converts:
-		s.err = refusal(ctx, *s.setup, s.file, &final, s.err)
-	case s.err != nil:
-	case final.TS.Variable:
-		s.err = ErrVariable
-	default:
-		s.err = Damage(&Stats{}, &final)
-	}
-	s.driver.close()
-	s.err = errors.Join(s.err, s.outputs.close(ctx.Err() == nil && (s.err == nil || !s.whole)))
-}
+	s.input.close()
+	closeErr := s.outputs.Close(!stopped && (err == nil || !whole))
 
-func (s *Stream) noteFault(err error) {
+	last := final
+	last.Outputs = s.driver.Outputs()
+	if err == nil {
+		err = last.Damage()
+	}
+	err = errors.Join(err, closeErr)
+	last.Played = s.input.Once && (err == nil || !whole && last.Sent.Datagrams > 0)
+	if s.err = err; s.input.Damage != nil {
+		s.err = errors.Join(err, s.input.InputError(s.input.Damage))
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.fault = err
+	s.final = &last
+}
+
+// fail drains the stream, which then ends with err.
+func (s *Stream) fail(err error) {
+	s.mu.Lock()
+	s.failure = cmp.Or(s.failure, err)
+	s.mu.Unlock()
+	s.Drain()
 }
 
 // Drain stops taking input. The stream ends when what is queued has left at the
 // rate. Of a file or pipe that was read ahead, that is about a second.
-func (s *Stream) Drain() { s.driver.drain() }
+func (s *Stream) Drain() { s.driver.Drain() }
 
 // Stop ends the stream at once, leaving what is queued unsent, and waits for that.
 func (s *Stream) Stop() {
@@ -103,33 +93,30 @@ func (s *Stream) Stop() {
 // Done is closed once the stream has ended and its sockets and files are closed.
 func (s *Stream) Done() <-chan struct{} { return s.done }
 
-// Wait waits for the stream to end, and returns what went wrong with it, such as a [*RateError].
+// Wait waits for the stream to end. It returns why it failed, or else all that it
+// lost or harmed on the way, such as a [*RateError].
 func (s *Stream) Wait() error {
 	<-s.done
 	return s.err
 }
 
-// Notices returns what the user should know of how the stream was set up.
+// Notices returns what the user should know of how the stream is set up.
 func (s *Stream) Notices() []string {
+	outputs := s.outputs.Notes()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.setup.notices
+	return slices.Concat(s.settings.Notes, s.input.notes, outputs)
 }
 
 // Stats returns the stream's state now or, after its end, then.
 func (s *Stream) Stats() Stats {
+	fault := s.outputs.Fault()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.final != nil {
 		return *s.final
 	}
-	stats := Stats{Fault: s.fault, Outputs: make([]OutputStats, 0, len(s.setup.outputs)*media.Tracks)}
-	s.driver.do(func(now pacer.Time) {
-		stats.Uptime = now.Sub(s.started)
-		s.flow.report(now, &stats)
-		s.driver.report(&stats)
-		s.flow.spacing.Errors, s.gaps.spare = s.gaps.spare, s.flow.spacing.Errors
-	})
-	s.gaps.absorb(&stats)
+	stats := s.driver.Stats()
+	stats.Fault = fault
 	return stats
 }

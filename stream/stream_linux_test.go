@@ -9,6 +9,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"evenflow/internal/endpoint"
+	"evenflow/internal/probe"
 	"evenflow/internal/socket"
 	"evenflow/internal/testkit"
 	"evenflow/internal/timer"
@@ -58,7 +60,7 @@ func TestEverySizeReachesEveryOutputUnchanged(t *testing.T) {
 		c.Precision = precision
 		start(t, c)
 		var datagrams [][]byte
-		for i, size := range []int{1316, 0, 1, socket.MaxDatagram, 0, 9000, 1472} {
+		for i, size := range []int{1316, 0, 1, endpoint.MaxDatagram, 0, 9000, 1472} {
 			datagrams = append(datagrams, bytes.Repeat([]byte{byte(i)}, size))
 		}
 		testkit.NewPeerAt(t, "[::1]:0").SendTo(fmt.Sprintf("[::1]:%d", port), datagrams...)
@@ -143,7 +145,7 @@ func TestEveryDatagramIsAccountedFor(t *testing.T) {
 	c.Buffer = pacer.Depth{Size: 5000}
 	s := start(t, c)
 	encoder, stranger := testkit.NewPeer(t, 0), testkit.NewPeerAt(t, "127.0.0.2:0")
-	s.driver.do(func(pacer.Time) { // while this runs nothing is read, so the socket overflows
+	s.engine.threads[0].Do(func() { // while this runs nothing is read, so the socket overflows
 		stranger.Send(port, numbered(3, 1000)...)
 		encoder.Send(port, numbered(100, 1000)...)
 	})
@@ -158,31 +160,24 @@ func TestEveryDatagramIsAccountedFor(t *testing.T) {
 
 func TestPacketPathDoesNotAllocate(t *testing.T) {
 	port := testkit.Port(t)
-	s := &Stream{engine: newEngine(t), setup: checked(t, MaxRate/10, func(c *Config) {
-		c.Input, c.Outputs = testkit.URL("rtp", port), []string{testkit.URL("rtp", port+2)}
-	})}
-	testkit.Must(t, s.open(t.Context()))
-	f, in := s.flow, s.driver.(*wiring).inputs[0].(*netInput)
-	defer func() { _ = s.outputs.close(false) }()
-	defer in.close()
-	encoder, err := socket.Dial(in.address, 0)
+	s := start(t, config(MaxRate/10, testkit.URL("rtp", port), testkit.URL("rtp", port+2)))
+	to := probe.Loopback(port)
+	encoder, err := socket.Dial(to)
 	testkit.Must(t, err)
 	defer encoder.Close()
-	batch, packet := socket.NewBatch(4), make([]byte, 1316)
-	allocations := testing.AllocsPerRun(1000, func() {
-		_ = encoder.Send(0, packet, in.address.AddrPort())
-		_ = encoder.Send(0, senderReport, in.address.AddrPort())
-		for _, d := range in.media.Receive(batch, 4) {
-			in.deliver(f, timer.Now(), d)
-		}
-		for due := f.Due(); due != pacer.Never; due = f.Due() {
-			f.Prepare(due)
-			f.Stage()
-			f.Send(due, pacer.Wait{})
+	packet := make([]byte, 1316)
+	// The count is the whole process's, so it takes in the pacing thread.
+	allocates := testkit.Allocates(func() func() {
+		return func() {
+			for range 500 {
+				_ = encoder.Send(0, packet, to.AddrPort())
+				_ = encoder.Send(0, senderReport, to.AddrPort())
+				timer.Nap()
+			}
 		}
 	})
-	if allocations != 0 || f.sent.Datagrams < 500 {
-		t.Fatalf("%v allocations for each of %d packets", allocations, f.sent.Datagrams)
+	if got := s.Stats(); allocates || got.Sent.Datagrams < 100 || got.RTCP.Forwarded < 100 {
+		t.Fatalf("allocates is %v, for %d packets", allocates, got.Sent.Datagrams)
 	}
 }
 

@@ -3,131 +3,161 @@ package stream
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 
-	"evenflow/internal/socket"
-	"evenflow/pacer"
+	"evenflow/internal/endpoint"
+	"evenflow/internal/pipeline"
+	"evenflow/internal/settings"
+	"evenflow/internal/supervise"
+	"evenflow/internal/trial"
 )
 
 // ErrNeedsRestart is a change that a running stream cannot make.
 var ErrNeedsRestart = errors.New("that change needs the stream to be restarted")
 
-// Update changes a running stream's rate, buffer, burst, precision, priority,
-// urgent packets, idle policy or outputs, and keeps what is queued. For any other
-// change it returns [ErrNeedsRestart]. If the config is refused, or an output
-// cannot be opened, nothing has changed.
+// Update gives a running stream another config, and keeps what is queued. An input or output that has
+// not changed stays open. A new one is opened, and a new file read through, while the old is still on air,
+// unless the two cannot be open at once. After an error the stream goes on as it was.
+//
+// The error is [ErrNeedsRestart] if the stream has been told to drain, or if it runs at full speed or would.
 func (s *Stream) Update(ctx context.Context, c Config) error {
-	next, err := c.setUp()
+	next, err := settings.New(c)
 	if err != nil {
 		return err
 	}
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	w, live := s.driver.(*wiring)
-	if !s.setup.canBecome(next) {
-		return ErrNeedsRestart
-	}
-	same := next.Config
-	if same.Appends = s.setup.Appends; reflect.DeepEqual(same, s.setup.Config) {
+	old := s.settings
+	if reflect.DeepEqual(next.Config, old.Config) && reflect.DeepEqual(next.Source, old.Source) && reflect.DeepEqual(next.Destinations, old.Destinations) {
 		return nil
 	}
-	if !live || s.ended {
+	if err = s.apply(ctx, next); err != nil && s.running.Err() != nil || errors.Is(err, pipeline.ErrEnded) {
 		return ErrNeedsRestart
 	}
-	if s.file != nil && s.file.regular() && !s.file.holdsCapture() && next.Rate < s.setup.Rate {
-		if err := vet(ctx, *next, s.file); err != nil {
-			return err
-		}
-	}
-	return s.change(w, next)
+	return err
 }
 
-// canBecome reports whether two setups differ only in what can change in place.
-func (s *setup) canBecome(next *setup) bool {
-	c := next.Config
-	c.Rate, c.Buffer, c.Burst, c.Precision, c.Priority = s.Rate, s.Buffer, s.Burst, s.Precision, s.Priority
-	c.Urgent, c.OnIdle, c.Outputs, c.Force, c.Appends = s.Urgent, s.OnIdle, s.Outputs, s.Force, s.Appends
-	return reflect.DeepEqual(c, s.Config) && reflect.DeepEqual(next.formats, s.formats) && reflect.DeepEqual(next.listens, s.listens) &&
-		next.publishToken == s.publishToken && next.viewToken == s.viewToken && next.packets == s.packets &&
-		(next.Rate == SourceRate) == (s.Rate == SourceRate) && (next.mode == s.mode || s.input.kind == file)
-}
-
-func (s *Stream) change(w *wiring, next *setup) (err error) {
-	old := s.setup
-	next.mode, next.filter, next.recording = old.mode, old.filter, old.recording
-	// There has to be room for all that may be waiting now.
-	next.storage, next.hadUrgent = max(next.capacity, old.storage), old.hadUrgent || len(old.Urgent) > 0
-	var fresh shaper
-	if cbr, ok := s.flow.shaper.(*tsShaper); ok {
-		fresh = newTSShaper(next, cbr.cbr.Input)
-	} else {
-		fresh = newShaper(next, 0)
+// apply brings the stream to the given settings, from others or from nothing. Starting
+// and updating are this one function, so that they cannot come to different results.
+func (s *Stream) apply(ctx context.Context, next *settings.Settings) (err error) {
+	if s.running.Err() != nil {
+		return pipeline.ErrEnded
 	}
-	outputs, err := s.openOutputs(next, s.outputs)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.running, cancel)()
+
+	in, next, err := s.prepareInput(ctx, next)
 	if err != nil {
 		return err
 	}
-	list := outputs.inOrder(next)
-	viewers := viewersAmong(list)
-	s.mu.Lock()
-	for _, v := range viewers {
-		if v.configure(next); s.formats != nil && !slices.Contains(s.flow.viewers, v) {
-			v.sink.describe(s.formats)
-		}
+	releasedInput := s.makeWay(next, in)
+	pending, err := s.outputs.Open(ctx, next.Destinations, s.env(next, in))
+	// A live input is opened last, so that nothing piles up in it while an output is slow to open.
+	if err == nil && in == nil {
+		in, next, err = s.openInput(ctx, next)
 	}
-	s.mu.Unlock()
-	w.do(func(pacer.Time) {
-		if s.flow.finished {
-			return
-		}
-		w.disconnect()
-		s.flow.shaper.adopt(fresh)
-		s.flow.configure(next, list, viewers)
-		w.slot.Precision = next.precision()
-		err = w.connect()
-		w.Refresh(&w.slot)
-	})
-	w.load.Add(loadOf(s.flow.setup) - loadOf(old))
-
-	removed := maps.Clone(s.outputs)
-	maps.DeleteFunc(removed, func(text string, o *opened) bool { return outputs[text] == o })
-	s.mu.Lock()
-	s.setup, s.outputs = next, outputs
-	s.mu.Unlock()
-	return errors.Join(err, removed.close(true), s.describe())
-}
-
-// CheckInterfaces looks whether the network interfaces that a stream names are
-// still those that it opened. An output whose interface was made anew is opened
-// again. If the input's has gone, the stream has to be restarted, and the error says why.
-func (s *Stream) CheckInterfaces() error {
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	w, live := s.driver.(*wiring)
-	if !live || s.ended {
+	if err == nil {
+		err = s.commit(pending, in, next)
+	}
+	if err == nil {
 		return nil
 	}
-	if s.setup.input.kind == network {
-		if now, err := s.setup.input.address.InterfaceIndex(); err != nil {
-			return s.setup.inputFault(err)
-		} else if now != s.inputInterface {
-			return s.setup.inputFault(errors.New("its interface was replaced"))
-		}
+	if in != nil && in != s.input {
+		in.close()
 	}
-	if slices.ContainsFunc(s.setup.outputs, func(e endpoint) bool { return s.outputs[e.text].stale(e.address) }) {
-		next := *s.setup
-		if err := s.change(w, &next); err != nil {
-			return fmt.Errorf("reopening an output: %w", err)
-		}
+	s.outputs.Abort(pending)
+	if releasedInput {
+		s.restoreInput()
 	}
+	return err
+}
+
+// prepareInput returns the input if it is the running one, or a file that it has opened. It refuses a file that would not play cleanly.
+func (s *Stream) prepareInput(ctx context.Context, next *settings.Settings) (in *input, found *settings.Settings, err error) {
+	starting := s.input == nil
+	switch {
+	case !starting && reflect.DeepEqual(s.input.source, next.Source):
+		in = s.input
+		found, err = next.With(in.Endpoint, next.Outputs)
+	case !starting && next.Input.Stored && next.Input.ClashWith(&s.input.Claims) != endpoint.NoClash:
+		return nil, nil, ErrNeedsRestart
+	case next.Input.Stored:
+		in, found, err = s.openInput(ctx, next)
+	case !starting && s.settings.Virtual():
+		return nil, nil, ErrNeedsRestart
+	default:
+		return nil, next, nil
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	// A conversion that is starting is its own trial.
+	if vetted := in == s.input && reflect.DeepEqual(found.Pipeline(true).Shape, s.settings.Pipeline(true).Shape); !vetted && (!starting || !found.Virtual()) {
+		err = trial.Vet(ctx, found, in.Input)
+	}
+	if err == nil && !starting && (found.Virtual() || s.settings.Virtual()) {
+		err = ErrNeedsRestart
+	}
+	if err != nil && in != s.input {
+		in.close()
+	}
+	return in, found, err
+}
+
+// makeWay closes what the next settings leave out and cannot be open beside. It reports whether that
+// includes the input. kept is the next input, if it is open.
+func (s *Stream) makeWay(next *settings.Settings, kept *input) (releasedInput bool) {
+	if s.input == nil {
+		return false
+	}
+	inTheWay := func(old *endpoint.Endpoint) bool {
+		return slices.ContainsFunc(next.Endpoints(), func(e endpoint.Endpoint) bool { return e.ClashWith(&old.Claims) != endpoint.NoClash })
+	}
+	s.outputs.Release(next.Destinations, inTheWay)
+	if kept == s.input || !inTheWay(&s.input.Endpoint) {
+		return false
+	}
+	if s.driver.Apply(pipeline.Change{Inlets: []*pipeline.Inlet{}}) != nil {
+		return false // the stream is ending, and commit says so
+	}
+	s.input.close()
+	return true
+}
+
+func (s *Stream) commit(pending *supervise.Pending, in *input, next *settings.Settings) error {
+	change := pipeline.Change{Options: next.Pipeline(next.Virtual())}
+	if in != s.input {
+		change.Inlets = []*pipeline.Inlet{in.inlet}
+	}
+	driver := s.driver
+	if driver == nil {
+		driver = s.engine.newDriver(next)
+	}
+	if err := s.outputs.Commit(pending, s.env(next, in), driver, change); err != nil {
+		if s.driver == nil {
+			driver.Discard()
+		}
+		return err
+	}
+	if s.driver == nil {
+		s.driver = driver
+	}
+	s.putOnAir(in, next)
 	return nil
 }
 
-// stale reports whether an output's interface is back under another index.
-func (o *opened) stale(a socket.Address) bool {
-	now, err := a.InterfaceIndex()
-	return err == nil && now != o.device
+// restoreInput opens again the input that was closed for a change that then failed.
+func (s *Stream) restoreInput() {
+	in, found, err := s.openInput(s.running, s.settings)
+	if err != nil {
+		s.fail(err)
+		return
+	}
+	if err := s.driver.Apply(pipeline.Change{Options: found.Pipeline(false), Inlets: []*pipeline.Inlet{in.inlet}}); err != nil {
+		in.close()
+		return
+	}
+	s.putOnAir(in, found)
 }

@@ -26,7 +26,8 @@ func main() {
 		log.Fatal(err)
 	}
 	zipped := gzip.NewWriter(file)
-	out, err := capture.NewWriter(zipped)
+	out := capture.NewRecordWriter()
+_, err = zipped.Write(capture.FileHeader())
 
 	start := pacer.Time(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	d := capture.Datagram{From: netip.MustParseAddrPort("192.0.2.1:40000"), To: netip.MustParseAddrPort("192.0.2.2:5004")}
@@ -40,7 +41,7 @@ func main() {
 			binary.BigEndian.PutUint32(packet[4:], uint32(frame)*3600)
 			binary.BigEndian.PutUint32(packet[8:], 0x1a2b3c4d)
 			d.Data, d.At = packet, d.At.Add(10*time.Microsecond) // a gigabit link
-			err = errors.Join(err, out.Write(&d))
+			err = errors.Join(err, out.Write(zipped, &d))
 		})
 	}
 	if err := errors.Join(err, zipped.Close(), file.Close()); err != nil {

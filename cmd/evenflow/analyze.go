@@ -17,8 +17,9 @@ import (
 
 	"evenflow/internal/analysis"
 	"evenflow/internal/capture"
+	"evenflow/internal/endpoint"
 	"evenflow/internal/report"
-	"evenflow/internal/socket"
+	"evenflow/internal/scheme"
 	"evenflow/pacer"
 )
 
@@ -122,12 +123,12 @@ func (c *analyzeCommand) analyzeAll(options analysis.Options) (results []*analys
 	all, errs := make([]*analysis.Result, len(c.Inputs)), make([]error, len(c.Inputs))
 	var listening sync.WaitGroup
 	for i, name := range c.Inputs {
-		if socket.IsAddress(name) {
+		if endpoint.IsSocket(name) {
 			listening.Go(func() { all[i], errs[i] = c.listen(ctx, name, options) })
 		}
 	}
 	for i, name := range c.Inputs {
-		if !socket.IsAddress(name) {
+		if !endpoint.IsSocket(name) {
 			all[i], errs[i] = analyzeFile(ctx, name, options)
 		}
 	}
@@ -139,14 +140,14 @@ func (c *analyzeCommand) analyzeAll(options analysis.Options) (results []*analys
 		if errs[i] == nil {
 			results = append(results, r)
 		} else {
-			err = errors.Join(err, fmt.Errorf("%q: %w", c.Inputs[i], errs[i]))
+			err = errors.Join(err, fmt.Errorf("%q: %w", scheme.Name(c.Inputs[i]), errs[i]))
 		}
 	}
 	return results, err
 }
 
 func (c *analyzeCommand) listen(ctx context.Context, name string, options analysis.Options) (*analysis.Result, error) {
-	address, err := socket.Parse(name)
+	address, err := endpoint.ParseSocket(name)
 	if err != nil {
 		return nil, usageError("input", err)
 	}

@@ -28,12 +28,22 @@ func lastWords(write func()) {
 
 var endingSignals = []os.Signal{os.Interrupt, syscall.SIGTERM}
 
-// interrupts returns the signals that ask us to end. Programs such as timeout(1)
+// hangup returns SIGHUP, unless we were started with that ignored, as by nohup.
+func hangup() []os.Signal {
+	if hangupIgnored {
+		return nil
+	}
+	return []os.Signal{syscall.SIGHUP}
+}
+
+var hangupIgnored = signal.Ignored(syscall.SIGHUP)
+
+// interrupts returns the first two of the given signals to come. Programs such as timeout(1)
 // send one to both the process and its group, which counts as one.
-func interrupts() <-chan os.Signal {
+func interrupts(signals ...os.Signal) <-chan os.Signal {
 	const echo = 20 * time.Millisecond
 	received, distinct := make(chan os.Signal, 2), make(chan os.Signal, 2)
-	signal.Notify(received, endingSignals...)
+	signal.Notify(received, signals...)
 	go func() {
 		first := <-received
 		distinct <- first
@@ -47,9 +57,9 @@ func interrupts() <-chan os.Signal {
 	return distinct
 }
 
-// untilInterrupted returns a context that the first such signal ends. The second ends the program.
+// untilInterrupted returns a context that the first ending signal or hangup ends. The second ends the program.
 func untilInterrupted() (context.Context, context.CancelFunc) {
-	ctx, stop := signal.NotifyContext(context.Background(), endingSignals...)
+	ctx, stop := signal.NotifyContext(context.Background(), append(hangup(), endingSignals...)...)
 	context.AfterFunc(ctx, stop)
 	return ctx, stop
 }

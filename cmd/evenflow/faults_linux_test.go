@@ -54,6 +54,6 @@ func TestFullSendBufferHoldsUpNoOtherOutput(t *testing.T) {
 		relay := evenflow(t, "relay", testkit.URL("udp", 5000), "udp://239.1.1.1:5000?iface=one&buffer_size=20000", testkit.URL("udp", 7000), "--rate=8M").says("relaying")
 		testkit.NewPeer(t, 0).Send(5000, burst(200)...)
 		receiver.Expect(burst(200)...)
-		relay.says("the way out is congested").signal(os.Interrupt).exits(0).says("to congestion")
+		relay.says("the way out is congested").signal(os.Interrupt).exits(1).says("to congestion")
 	})
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"evenflow/internal/endpoint"
 	"evenflow/internal/timer"
 	"evenflow/stream"
 )
@@ -30,6 +31,7 @@ type commands struct {
 	Relay   relayCommand   `cmd:"" help:"Pace one stream."`
 	Run     runCommand     `cmd:"" help:"Run the streams of a config file."`
 	Check   checkCommand   `cmd:"" help:"Check a config file, and say what would run."`
+	Reload  reloadCommand  `cmd:"" help:"Tell a running daemon to reload its config file, if it would take it."`
 	Analyze analyzeCommand `cmd:"" help:"Measure bursts, jitter, loss and PCRs in a capture, a file or a live input."`
 	Plan    planCommand    `cmd:"" help:"Find the rate and buffer that a recorded stream needs."`
 
@@ -60,7 +62,7 @@ func main() {
 	}
 	command, err := parser.Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "evenflow: %v\nSee `evenflow %s--help`.\n", err, commandOf(err))
+		fmt.Fprintf(os.Stderr, "evenflow: %v\nSee `evenflow %s--help`.\n", endpoint.RedactWithin(err.Error()), commandOf(err))
 		os.Exit(exitUsage)
 	}
 	if err := command.Run(); err != nil {

@@ -4,8 +4,15 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"os/signal"
+	"slices"
 	"strings"
 
+	"golang.org/x/term"
+
+	"evenflow/internal/endpoint"
+	"evenflow/internal/scheme"
+	"evenflow/internal/settings"
 	"evenflow/internal/status"
 	"evenflow/stream"
 )
@@ -31,11 +38,17 @@ Examples:
   evenflow relay udp://@239.1.1.1:5000 udp://127.0.0.1:7000 udp://[::1]:7002 --rate 20M
   evenflow relay udp://:5000 'udp://239.1.1.2:5000?iface=eth1&ttl=4&dscp=34' --rate 8M
 
-Address options: iface, localaddr, sources, ttl, dscp, pkt_size, buffer_size.`
+Address options: iface, localaddr, localport, sources, ttl, dscp, tos, pkt_size, buffer_size.`
 }
 
 func (c *relayCommand) Run() error {
-	signals := interrupts()
+	if err := c.checkArguments(); err != nil {
+		return err
+	}
+	signals, hangups := interrupts(endingSignals...), make(chan os.Signal, 1)
+	for _, s := range hangup() {
+		signal.Notify(hangups, s)
+	}
 	engine, err := stream.NewEngine(c.EngineOptions)
 	if err != nil {
 		return err
@@ -45,24 +58,29 @@ func (c *relayCommand) Run() error {
 	s, err := engine.Start(starting, c.Config)
 	started()
 	if err != nil {
-		return err
+		return c.explain(err)
 	}
 
 	reported := make(chan struct{})
 	go func() {
 		defer close(reported)
-		slog.Info("relaying", "input", c.Input, "outputs", strings.Join(c.Outputs, " "), "rate", c.Rate)
+		slog.Info("relaying", "input", scheme.Name(c.Input), "outputs", strings.Join(scheme.Names(c.Outputs), " "), "rate", c.Rate)
 		status.Follow(s, slog.Default(), os.Stderr)
 	}()
 	defer lastWords(func() { <-reported })
 
-	select {
-	case <-s.Done():
-		return s.Wait()
-	case <-signals:
-		s.Drain()
-		go slog.Info("draining: interrupt again to stop at once")
+	for ending := false; !ending; {
+		select {
+		case <-s.Done():
+			return s.Wait()
+		case <-signals:
+			ending = true
+		case <-hangups:
+			ending = !c.records(s) || hadTerminal && !onTerminal()
+		}
 	}
+	s.Drain()
+	go slog.Info("draining: interrupt again to stop at once")
 	select {
 	case <-s.Done():
 		return s.Wait()
@@ -70,4 +88,16 @@ func (c *relayCommand) Run() error {
 		s.Stop()
 		return errors.New("stopped before the bucket had drained")
 	}
+}
+
+func onTerminal() bool { return term.IsTerminal(int(os.Stderr.Fd())) }
+
+var hadTerminal = onTerminal()
+
+// records reports whether a stream is recorded as it happens. To such a stream SIGHUP
+// means that the file was rotated, which the recording notices by itself.
+func (c *relayCommand) records(s *stream.Stream) bool {
+	checked, _ := settings.New(c.Config)
+	converts := s.Stats().Virtual && isRegular(c.Input)
+	return !converts && slices.ContainsFunc(checked.Outputs, func(o endpoint.Endpoint) bool { return o.FullSpeed })
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -34,7 +35,7 @@ Example:
 func notify(state string) { _, _ = systemd.SdNotify(false, state) }
 
 func (c *runCommand) Run() error {
-	signals, reloads := interrupts(), make(chan os.Signal, 1)
+	signals, reloads := interrupts(endingSignals...), make(chan os.Signal, 1)
 	signal.Notify(reloads, syscall.SIGHUP)
 	file, err := config.Load(c.Config)
 	if err != nil {
@@ -111,7 +112,8 @@ func feedWatchdog(d *daemon.Daemon) {
 type checkCommand struct{ configFlag }
 
 func (checkCommand) Help() string {
-	return `Lists every fault with its line. It opens no socket, so it can run beside the daemon.
+	return `Lists every fault with its line, and whatever would keep a stream from starting now: it looks up
+host names, and reads input files through. It opens no socket, so it can run beside the daemon.
 
 Example:
 
@@ -119,7 +121,7 @@ Example:
 }
 
 func (c *checkCommand) Run() error {
-	file, err := config.Load(c.Config)
+	file, err := config.Check(context.Background(), c.Config)
 	if err != nil {
 		return err
 	}
@@ -127,4 +129,41 @@ func (c *checkCommand) Run() error {
 		fmt.Fprintln(os.Stderr, "evenflow: note:", note)
 	}
 	return file.Describe(os.Stdout)
+}
+
+type reloadCommand struct {
+	configFlag
+	PID int `arg:"" name:"pid" help:"The daemon's process ID."`
+}
+
+func (reloadCommand) Help() string {
+	return `Sends the daemon SIGHUP, unless the config has a fault that would make it keep the old one.
+The systemd unit reloads this way, so that a bad config makes "systemctl reload" fail.
+
+Example:
+
+  evenflow reload -c /etc/evenflow/config.toml "$(pidof evenflow)"`
+}
+
+func (c *reloadCommand) Run() error {
+	if c.PID <= 0 {
+		return usageError("pid", errors.New("it must be the process ID of `evenflow run`"))
+	}
+	file, err := config.Load(c.Config)
+	if err != nil {
+		return err
+	}
+	if file.Unavailable != nil {
+		for line := range strings.Lines(file.Unavailable.Error()) {
+			fmt.Fprintln(os.Stderr, "evenflow: warning:", strings.TrimSpace(line))
+		}
+	}
+	daemon, err := os.FindProcess(c.PID)
+	if err == nil {
+		err = daemon.Signal(syscall.SIGHUP)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot signal process %d: %w", c.PID, err)
+	}
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"evenflow/internal/capture"
+	"evenflow/internal/endpoint"
 	"evenflow/internal/mpegts"
 	"evenflow/internal/probe"
 	"evenflow/internal/socket"
@@ -108,7 +109,11 @@ func (a *Analyzer) readTS(ctx context.Context, content io.Reader) (*Result, erro
 }
 
 // Listen measures what arrives at an address until ctx ends, by the kernel's timestamps.
-func Listen(ctx context.Context, name string, address socket.Address, o Options) (*Result, error) {
+func Listen(ctx context.Context, name string, address endpoint.Socket, o Options) (*Result, error) {
+	address, err := socket.Resolve(ctx, address.ForInput())
+	if err != nil {
+		return nil, err
+	}
 	tap, err := probe.Listen(address)
 	if err != nil {
 		return nil, err

@@ -16,12 +16,10 @@ import (
 func checkNoLoss(r *Result) string { return fmt.Sprint(Limits{MaxLoss: &Loss{}}.Check(r)) }
 
 func TestCaptureThatIsCutOffPassesNoLimit(t *testing.T) {
-	var file bytes.Buffer
-	w, err := capture.NewWriter(&file)
-	testkit.Must(t, err)
+	file, w := bytes.NewBuffer(capture.FileHeader()), capture.NewRecordWriter()
 	address := netip.MustParseAddrPort("192.0.2.1:4000")
 	for i := range 50 {
-		testkit.Must(t, w.Write(&capture.Datagram{At: 1e18, From: address, To: address, Data: rtpPacket(0, i, 160*i, 1, make([]byte, 160))}))
+		testkit.Must(t, w.Write(file, &capture.Datagram{At: 1e18, From: address, To: address, Data: rtpPacket(0, i, 160*i, 1, make([]byte, 160))}))
 	}
 	for cut, want := range map[int]string{0: "<nil>", 1: "cut off", 160: "cut off", 214: "cut off", 229: "cut off"} {
 		r, err := Read(t.Context(), "", bytes.NewReader(file.Bytes()[:file.Len()-cut]), Options{})

@@ -47,7 +47,8 @@ func rtpCapture(flows, packets, size int) func(string) error {
 			return err
 		}
 		buffered := bufio.NewWriter(file)
-		out, err := capture.NewWriter(buffered)
+		out := capture.NewRecordWriter()
+		_, err = buffered.Write(capture.FileHeader())
 		var encoders []*probe.Encoder
 		for range flows {
 			encoders = append(encoders, probe.NewEncoder(pacer.BitrateOf(pacer.Size(size*packets/flows), 25*time.Second), 3, size))
@@ -60,7 +61,7 @@ func rtpCapture(flows, packets, size int) func(string) error {
 				e.Frame(func(packet []byte) {
 					if packets--; packets >= 0 && err == nil {
 						d.At, d.Data = d.At.Add(time.Microsecond), packet
-						err = out.Write(&d)
+						err = out.Write(buffered, &d)
 					}
 				})
 			}

@@ -87,7 +87,7 @@ func (l *lab) measure(w work, c contender) (result, error) {
 	from := probe.Loopback(paths[0].in)
 	from.BufferSize = 64 << 20 // a queueing discipline holds packets on their sender's account
 	var err error
-	if t.source, err = socket.Dial(from, 0); err != nil {
+	if t.source, err = socket.Dial(from); err != nil {
 		return result{}, err
 	}
 	t.later(t.source.Close)

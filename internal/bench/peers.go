@@ -23,7 +23,7 @@ type spinCommand struct {
 
 func (c *spinCommand) Run() error {
 	to := probe.Loopback(c.Out)
-	socket, err := socket.Dial(to, 0)
+	socket, err := socket.Dial(to)
 	if err != nil {
 		return err
 	}

@@ -173,7 +173,7 @@ func (s *soak) play(ctx context.Context) (restarts int) {
 				restarts++
 			}
 			if each.source == nil && next.After(each.resumes) {
-				each.source, _ = socket.Dial(probe.Loopback(each.in), 0)
+				each.source, _ = socket.Dial(probe.Loopback(each.in))
 				each.frame = each.content.source(soakRate)
 			}
 			if each.source != nil && ctx.Err() == nil {

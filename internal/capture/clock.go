@@ -10,6 +10,9 @@ import (
 // card with several queues hands frames over a little out of turn.
 const disorder = 10 * time.Millisecond
 
+// LongestReplayedSilence is what a longer silence is cut down to when a capture is replayed.
+const LongestReplayedSilence = 10 * time.Second
+
 // Clock turns a flow's timestamps into a time that starts at zero and never steps back.
 type Clock struct {
 	// Longest, if set, shortens any longer silence.

@@ -1,6 +1,8 @@
 package capture
 
 import (
+	"bytes"
+	"encoding/binary"
 	"io"
 	"time"
 
@@ -9,20 +11,21 @@ import (
 	"github.com/gopacket/gopacket/pcapgo"
 )
 
-// Writer writes datagrams as a pcap file of Ethernet frames, timed to the nanosecond.
-type Writer struct {
-	pcap   *pcapgo.Writer
-	buffer gopacket.SerializeBuffer
+// FileHeader returns the start of a pcap file of Ethernet frames, timed to the nanosecond.
+func FileHeader() []byte {
+	var header bytes.Buffer
+	_ = pcapgo.NewWriterNanos(&header).WriteFileHeader(largestFrame, layers.LinkTypeEthernet) // a buffer takes all
+	return header.Bytes()
 }
 
-// NewWriter writes the file's header.
-func NewWriter(w io.Writer) (*Writer, error) {
-	pcap := pcapgo.NewWriterNanos(w)
-	return &Writer{pcap, gopacket.NewSerializeBuffer()}, pcap.WriteFileHeader(largestFrame, layers.LinkTypeEthernet)
-}
+// RecordWriter writes the records that follow a [FileHeader].
+type RecordWriter struct{ buffer gopacket.SerializeBuffer }
 
-// Write writes a datagram whose two addresses are of one IP version.
-func (w *Writer) Write(d *Datagram) error {
+// NewRecordWriter returns a writer for use by one goroutine.
+func NewRecordWriter() *RecordWriter { return &RecordWriter{gopacket.NewSerializeBuffer()} }
+
+// Write writes the record of a datagram whose two addresses are of one IP version.
+func (w *RecordWriter) Write(to io.Writer, d *Datagram) error {
 	const hops = 64
 	var unknown [6]byte
 	link := layers.Ethernet{SrcMAC: unknown[:], DstMAC: unknown[:], EthernetType: layers.EthernetTypeIPv4}
@@ -45,5 +48,25 @@ func (w *Writer) Write(d *Datagram) error {
 		return err
 	}
 	frame := w.buffer.Bytes()
-	return w.pcap.WritePacket(gopacket.CaptureInfo{Timestamp: time.Unix(0, int64(d.At)), CaptureLength: len(frame), Length: len(frame)}, frame)
+	return pcapgo.NewWriterNanos(to).WritePacket(gopacket.CaptureInfo{Timestamp: time.Unix(0, int64(d.At)), CaptureLength: len(frame), Length: len(frame)}, frame)
+}
+
+// RecordSize returns the size of the record that b starts, if a RecordWriter could have
+// written it, or else 0. If b is too short to tell, it returns more than len(b).
+//
+//	byte 0   seconds, then nanoseconds, captured length and length: 32 bits each, little-endian
+//	16       Ethernet addresses, which we leave zero
+//	28       EtherType
+func RecordSize(b []byte) int {
+	const header, addresses, leastFrame = 16, 12, 60
+	if len(b) < header+addresses+2 {
+		return header + leastFrame
+	}
+	nanoseconds, captured, length := binary.LittleEndian.Uint32(b[4:]), binary.LittleEndian.Uint32(b[8:]), binary.LittleEndian.Uint32(b[12:])
+	kind := layers.EthernetType(binary.BigEndian.Uint16(b[header+addresses:]))
+	if nanoseconds >= 1e9 || captured != length || length < leastFrame || length > largestFrame ||
+		[addresses]byte(b[header:]) != [addresses]byte{} || kind != layers.EthernetTypeIPv4 && kind != layers.EthernetTypeIPv6 {
+		return 0
+	}
+	return header + int(length)
 }

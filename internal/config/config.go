@@ -2,6 +2,7 @@
 package config
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,11 +11,16 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/BurntSushi/toml"
 
+	"evenflow/internal/pipeline"
+	"evenflow/internal/scheme"
+	"evenflow/internal/settings"
 	"evenflow/internal/textfile"
+	"evenflow/internal/trial"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -32,8 +38,12 @@ type File struct {
 	Log     Log
 	Engine  stream.EngineOptions
 	Streams []Stream
+	// Settings has each stream's, as they were when the file was read.
+	Settings []*settings.Settings
 	// Notes are risks and remarks that do not keep it from running.
 	Notes []string
+	// Unavailable is why some streams could not start just now, with a line for each. The others can run.
+	Unavailable error
 }
 
 // Status is the [status] table.
@@ -59,17 +69,32 @@ type Stream struct {
 	stream.Config
 }
 
-// Load reads and checks a file. Paths in it are relative to its folder. The
-// error has a line for each fault, with its place.
-func Load(path string) (*File, error) {
+// Load reads and checks a file, and looks up no name. Paths in it are relative to
+// its folder. The error has a line for each fault, with its place.
+func Load(path string) (*File, error) { return load(path, nil) }
+
+// Check is Load, but also asks this machine whether each stream could start: it looks up names,
+// and reads input files through. It opens no socket, so it can run beside the daemon.
+func Check(ctx context.Context, path string) (*File, error) {
+	f, err := load(path, func(s *settings.Settings) (*settings.Settings, error) { return trial.Check(ctx, s) })
+	if f != nil {
+		err = errors.Join(err, f.Unavailable)
+	}
+	return f, err
+}
+
+// prober returns what else can be learned of a stream's settings.
+type prober func(*settings.Settings) (*settings.Settings, error)
+
+func load(path string, probe prober) (*File, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return parse(path, text)
+	return parse(path, text, probe)
 }
 
-func parse(path, text string) (*File, error) {
+func parse(path, text string, probe prober) (*File, error) {
 	var tables map[string]any
 	if _, err := toml.Decode(text, &tables); err != nil {
 		return nil, explainSyntax(path, text, err)
@@ -78,8 +103,9 @@ func parse(path, text string) (*File, error) {
 	r := &reader{path: path, lines: locate(text), unread: map[placedKey]bool{}}
 	r.readTables(tables, f)
 	r.checkSettings(f)
-	r.checkStreams(f)
-	return f, r.err()
+	r.checkStreams(f, probe)
+	f.Unavailable = r.err(true)
+	return f, r.err(false)
 }
 
 func (r *reader) checkSettings(f *File) {
@@ -103,7 +129,7 @@ func (r *reader) checkSettings(f *File) {
 	} else if cpu != nil && *cpu >= runtime.NumCPU() {
 		f.Notes = append(f.Notes, fmt.Sprintf("[engine]: only %d CPUs are open to this process, so CPU %d may not be one of them", runtime.NumCPU(), *cpu))
 	}
-	if err := stream.CheckLink(f.Link.Rate); err != nil {
+	if err := settings.CheckLink(f.Link.Rate); err != nil {
 		r.faultf(place{"link", 0}, "rate", "%w", err)
 	}
 	if f.Log.Format = strings.ToLower(f.Log.Format); f.Log.Format != "text" && f.Log.Format != "json" {
@@ -111,12 +137,11 @@ func (r *reader) checkSettings(f *File) {
 	}
 }
 
-func (r *reader) checkStreams(f *File) {
+func (r *reader) checkStreams(f *File, probe prober) {
 	if len(f.Streams) > MaxStreams || len(f.Streams) == 0 && len(r.faults) == 0 {
 		r.faultf(place{}, "", "there are %d [[stream]] tables: give from 1 to %d", len(f.Streams), MaxStreams)
 		return
 	}
-	var configs []stream.Config
 	seen := map[string]place{}
 	for i := range f.Streams {
 		s, at := &f.Streams[i], place{"stream", i}
@@ -128,20 +153,42 @@ func (r *reader) checkStreams(f *File) {
 		default:
 			seen[s.Name] = at
 		}
-		s.AwaitRoutes = true
+		s.Unattended = true
 		s.resolvePaths(filepath.Dir(r.path))
-		notes, err := s.Check()
-		r.configFaults(at, err)
-		f.note(s, notes...)
-		if _, port, _ := net.SplitHostPort(f.Status.Listen); port != "" && s.ServesOn(port) {
-			r.faultf(place{"status", 0}, "listen", "stream %q has WebRTC on port %s: choose another", s.Name, port)
-		}
-		configs = append(configs, s.Config)
 	}
-	for i, err := range stream.Conflicts(r.names, configs) {
+	_, text, _ := net.SplitHostPort(f.Status.Listen)
+	statusPort, _ := strconv.ParseUint(text, 10, 16)
+	for i, err := range f.settle(probe) {
+		s := &f.Streams[i]
+		r.configFaults(place{"stream", i}, err)
+		f.note(s, f.Settings[i].Notes...)
+		if f.Settings[i].ServesOn(uint16(statusPort)) {
+			r.faultf(place{"status", 0}, "listen", "stream %q has WebRTC on port %d: choose another", s.Name, statusPort)
+		}
+	}
+	for i, err := range settings.Conflicts(r.names, f.Settings) {
 		r.configFaults(place{"stream", i}, err)
 	}
 	r.checkLink(f)
+}
+
+// settle works out every stream's settings, and returns each one's faults.
+func (f *File) settle(probe prober) []error {
+	const atOnce = 32 // a name server that does not answer takes seconds for each
+	f.Settings = make([]*settings.Settings, len(f.Streams))
+	faults, turns := make([]error, len(f.Streams)), make(chan struct{}, atOnce)
+	var probing sync.WaitGroup
+	for i := range f.Streams {
+		if f.Settings[i], faults[i] = settings.New(f.Streams[i].Config); faults[i] == nil && probe != nil {
+			turns <- struct{}{}
+			probing.Go(func() {
+				f.Settings[i], faults[i] = probe(f.Settings[i])
+				<-turns
+			})
+		}
+	}
+	probing.Wait()
+	return faults
 }
 
 func (f *File) note(s *Stream, notes ...string) {
@@ -159,13 +206,9 @@ func (s *Stream) resolvePaths(folder string) {
 	for _, path := range []*string{&s.SDPOut, &s.PublishTokenFile, &s.ViewTokenFile, &s.TLSCert, &s.TLSKey} {
 		resolve(path)
 	}
-	if stream.IsPath(s.Input) {
-		resolve(&s.Input)
-	}
+	s.Input = scheme.InputIn(folder, s.Input)
 	for i := range s.Outputs {
-		if stream.IsPath(s.Outputs[i]) {
-			resolve(&s.Outputs[i])
-		}
+		s.Outputs[i] = scheme.OutputIn(folder, s.Outputs[i])
 	}
 }
 
@@ -177,7 +220,7 @@ func (r *reader) checkLink(f *File) {
 	var certain, possible pacer.Bitrate
 	var doubtful []*Stream
 	for i := range f.Streams {
-		switch rate, sure := f.Streams[i].Reserves(); {
+		switch rate, sure := f.Settings[i].Reserves(); {
 		case sure:
 			certain += rate
 		case rate > 0:
@@ -185,7 +228,7 @@ func (r *reader) checkLink(f *File) {
 		}
 	}
 	enough := func(reserved pacer.Bitrate) pacer.Bitrate { return (reserved*100/99 + 1).RoundUp() }
-	if room := stream.Reservable(f.Link.Rate); certain > room {
+	if room := pipeline.Reservable(f.Link.Rate); certain > room {
 		r.faultf(place{"link", 0}, "rate", "%v is too small for the constant streams, which reserve %s with their headers: raise it to %v, or lower their rates",
 			f.Link.Rate, certain.Approx(), enough(certain))
 	} else if certain+possible > room {
@@ -204,5 +247,7 @@ func (r *reader) configFaults(at place, err error) {
 		}
 	} else if fault, ok := errors.AsType[*stream.ConfigError](err); ok {
 		r.faultf(at, fault.Key, "%w", fault.Err)
+	} else if err != nil {
+		r.faultf(at, "", "%w", err)
 	}
 }

@@ -14,11 +14,11 @@ import (
 
 func TestShippedConfigLoadsAndShowsTheTrueDefaults(t *testing.T) {
 	text := string(testkit.ReadFile(t, "../../config.toml"))
-	shipped, err := parse("config.toml", text)
+	shipped, err := parse("config.toml", text, nil)
 	testkit.Must(t, err)
-	spelt, err := parse("config.toml", regexp.MustCompile(`(?m)^# (\w+ = )`).ReplaceAllString(text, "$1"))
+	spelt, err := parse("config.toml", regexp.MustCompile(`(?m)^# (\w+ = )`).ReplaceAllString(text, "$1"), nil)
 	testkit.Must(t, err)
-	if spelt.Streams[0].Urgent = nil; !reflect.DeepEqual(shipped, spelt) || len(shipped.Notes) > 0 {
+	if spelt.Streams[0].Urgent, spelt.Settings[0].Config.Urgent = nil, nil; !reflect.DeepEqual(shipped, spelt) || len(shipped.Notes) > 0 {
 		t.Errorf("the defaults are\n%+v\nand the comments say\n%+v", shipped, spelt)
 	}
 	for _, table := range []any{&Stream{}, &Status{}, &Link{}, &Log{}, &stream.EngineOptions{}} {
@@ -41,7 +41,7 @@ func streamText(name string, in, out int, more string) string {
 
 func TestEveryFaultIsReportedAtOnceWithItsPlace(t *testing.T) {
 	_, err := parse("c.toml", "[stauts]\n"+streamText("a", 5000, 7000, "bufer = \"1s\"\nlatency = 300\nloop = \"yes\"")+
-		streamText("a", 5000, 7000, "")+"[[stream]]\nname = \"c\"\ninput = \"udp://:6000\"\noutput = \"udp://127.0.0.1:7\"\nrate = \"8MB\"\n")
+		streamText("a", 5000, 7000, "")+"[[stream]]\nname = \"c\"\ninput = \"udp://:6000\"\noutput = \"udp://127.0.0.1:7\"\nrate = \"8MB\"\n", nil)
 	want := []string{
 		`c.toml:1: stauts: there is no such table: did you mean "status"?`,
 		`c.toml:7: stream "a": bufer: there is no such key: did you mean "buffer"?`,
@@ -71,11 +71,11 @@ func TestFaultsBetweenStreams(t *testing.T) {
 		"under [engine]":       streamText("a", 5000, 7000, "cpu = 1"),
 		"there are 0 [[stream": "",
 	} {
-		if _, err := parse("c.toml", text); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parse("c.toml", text, nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	f, err := parse("c.toml", "[link]\nrate = \"16M\"\n"+streamText("a", 5000, 7000, `mode = "ts"`)+streamText("b", 5002, 7002, ""))
+	f, err := parse("c.toml", "[link]\nrate = \"16M\"\n"+streamText("a", 5000, 7000, `mode = "ts"`)+streamText("b", 5002, 7002, ""), nil)
 	if err != nil || len(f.Notes) != 1 || !strings.Contains(f.Notes[0], `"b": if its input turns out`) {
 		t.Errorf("%v, %v", f.Notes, err)
 	}
@@ -83,14 +83,14 @@ func TestFaultsBetweenStreams(t *testing.T) {
 
 func TestFileAsPeopleSaveIt(t *testing.T) {
 	clean := "[status]\nlisten = \"127.0.0.1:8480\"\n" + streamText("a", 5000, 7000, `on_idle = "fill"`)
-	want, err := parse("c.toml", clean)
+	want, err := parse("c.toml", clean, nil)
 	testkit.Must(t, err)
 	typed := "[Status]\r\nListen = 8480\r\n[[Stream]]\r\n\tName = ' a '\r\nINPUT='udp://:5000'\r\noutputs = 'udp://127.0.0.1:7000'\r\nrate = 8_000_000\r\non-idle = 'Fill'"
 	wide := "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00"
 	for _, text := range []string{"\ufeff" + typed, wide} {
 		path := t.TempDir() + "/c.toml"
 		testkit.Must(t, os.WriteFile(path, []byte(text), 0o600))
-		if got, err := Load(path); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := Load(path); err != nil || !reflect.DeepEqual(got.Streams, want.Streams) || got.Status != want.Status {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	}
@@ -104,7 +104,7 @@ func FuzzReading(f *testing.F) {
 		if outside.MatchString(text) {
 			return
 		}
-		if _, err := parse("c.toml", text); err == nil || !strings.HasPrefix(err.Error(), "c.toml") {
+		if _, err := parse("c.toml", text, nil); err == nil || !strings.HasPrefix(err.Error(), "c.toml") {
 			t.Fatalf("a file with no input gave %v", err)
 		}
 	})

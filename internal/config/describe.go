@@ -5,6 +5,8 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+
+	"evenflow/internal/scheme"
 )
 
 // Describe says what would run.
@@ -16,7 +18,7 @@ func (f *File) Describe(w io.Writer) error {
 		if s.Fill {
 			mode += ", filled"
 		}
-		fmt.Fprintf(out, "%s\t%v\t%s\t%v\t%s\t%s\t%s\n", s.Name, s.Rate, mode, s.Buffer, s.Priority, s.Input, strings.Join(s.Outputs, " "))
+		fmt.Fprintf(out, "%s\t%v\t%s\t%v\t%s\t%s\t%s\n", s.Name, s.Rate, mode, s.Buffer, s.Priority, scheme.Name(s.Input), strings.Join(scheme.Names(s.Outputs), " "))
 	}
 	fmt.Fprintln(out)
 	if f.Link.Rate > 0 {

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 
+	"evenflow/internal/endpoint"
+
 	"github.com/BurntSushi/toml"
 )
 
@@ -78,9 +80,9 @@ func explainSyntax(path, text string, err error) error {
 	case bare != nil && (strings.EqualFold(bare[2], "true") || strings.EqualFold(bare[2], "false")):
 		remedy = fmt.Sprintf(": write %s = %s", bare[1], strings.ToLower(bare[2]))
 	case bare != nil:
-		remedy = fmt.Sprintf(": text needs quotes, as in %s = %q", bare[1], bare[2])
+		remedy = fmt.Sprintf(": text needs quotes, as in %s = %q", bare[1], endpoint.RedactWithin(bare[2]))
 	case colonValue.MatchString(line):
 		remedy = ": write key = \"value\""
 	}
-	return fmt.Errorf("%s:%d: this is not valid TOML (%s)%s", path, fault.Position.Line, fault.Message, remedy)
+	return fmt.Errorf("%s:%d: this is not valid TOML (%s)%s", path, fault.Position.Line, endpoint.RedactWithin(fault.Message), remedy)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"evenflow/internal/endpoint"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -49,10 +50,14 @@ func (r *reader) cannotRead(at place, key string, err error) {
 	r.unread[placedKey{at, key}] = true
 }
 
-func (r *reader) err() error {
+// err returns the faults that lie in the machine's state, or else all the others.
+func (r *reader) err(unavailable bool) error {
 	var errs []error
 	slices.SortStableFunc(r.faults, func(a, b fault) int { return a.line - b.line })
 	for _, f := range r.faults {
+		if _, is := errors.AsType[*endpoint.UnavailableError](f.err); is != unavailable {
+			continue
+		}
 		where := r.path
 		if f.line > 0 {
 			where += fmt.Sprint(":", f.line)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
 	"reflect"
 	"slices"
@@ -22,23 +21,21 @@ import (
 const (
 	// A pacing thread that has not answered for stuckAfter is stuck.
 	stuckAfter = 3 * time.Second
-	// applyPatience is how long Apply waits for streams to start. A long file takes longer to vet.
-	applyPatience = 3 * time.Second
 	// With up to fewStreams, a reader of the status gets counts fresher than the last second's.
 	fewStreams = 20
 )
 
 // Daemon runs streams.
 type Daemon struct {
-	engine           *stream.Engine
-	log              *slog.Logger
-	ctx              context.Context
-	cancel           context.CancelFunc
-	running          sync.WaitGroup
-	pinged, retiring atomic.Int64
-	rota             rota
-	began            time.Time
-	server           *http.Server
+	engine  *stream.Engine
+	log     *slog.Logger
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	pinged  atomic.Int64
+	polls   pollSchedule
+	began   time.Time
+	server  *http.Server
 
 	mu           sync.Mutex
 	file         *config.File
@@ -117,47 +114,6 @@ func (d *Daemon) serve(address string) (err error) {
 func closeServer(server *http.Server) {
 	if server != nil {
 		_ = server.Close()
-	}
-}
-
-func (d *Daemon) applyStreams(file *config.File) {
-	old := map[string]*runner{}
-	for _, r := range d.runners {
-		old[r.name] = r
-	}
-	removed := maps.Clone(old)
-	for _, s := range file.Streams {
-		delete(removed, s.Name)
-	}
-	for _, r := range removed {
-		d.retiring.Add(1)
-		r.retire()
-		go func() {
-			<-r.done
-			d.retiring.Add(-1)
-		}()
-	}
-	var runners []*runner
-	var applied []<-chan struct{}
-	for _, s := range file.Streams {
-		r := old[s.Name]
-		if r == nil {
-			r = newRunner(d, s.Name)
-			d.running.Go(r.run)
-		}
-		runners, applied = append(runners, r), append(applied, r.configure(s.Config))
-	}
-	d.mu.Lock()
-	d.file, d.runners = file, runners
-	d.mu.Unlock()
-
-	patience, cancel := context.WithTimeout(d.ctx, applyPatience)
-	defer cancel()
-	for _, done := range applied {
-		select {
-		case <-done:
-		case <-patience.Done():
-		}
 	}
 }
 

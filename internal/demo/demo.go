@@ -47,7 +47,7 @@ func Run(ctx context.Context, out io.Writer, length time.Duration, withPage bool
 		return err
 	}
 	defer after.tap.Close()
-	source, err := socket.Dial(input, 0)
+	source, err := socket.Dial(input)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func Run(ctx context.Context, out io.Writer, length time.Duration, withPage bool
 // watch keeps a view of the relay until it ends.
 func watch(relay *stream.Stream, config stream.Config) func() status.Snapshot {
 	var mu sync.Mutex
-	view := status.View{Name: "demo", Config: config, State: status.Waiting}
+	view := status.NewView("demo", &config)
 	go func() {
 		w := status.Watch{Journal: status.Journal{Log: slog.New(slog.DiscardHandler)}}
 		for tick := time.Tick(time.Second); ; {

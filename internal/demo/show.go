@@ -8,6 +8,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"evenflow/internal/endpoint"
 	"evenflow/internal/meter"
 	"evenflow/internal/probe"
 	"evenflow/internal/socket"
@@ -31,7 +32,7 @@ type side struct {
 	bins    [chartWidth]pacer.Size
 }
 
-func listen(a socket.Address) (*side, error) {
+func listen(a endpoint.Socket) (*side, error) {
 	tap, err := probe.Listen(a)
 	return &side{tap: tap, spacing: meter.Spacing{Errors: meter.NewDurations(meter.Fine)}}, err
 }

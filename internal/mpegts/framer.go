@@ -73,7 +73,7 @@ func (f *Framer) scan(b []byte, seam int, last bool, emit func(*Packet)) []byte 
 			f.Stride, f.locked = stride, true
 		}
 		next := at + f.Stride
-		if next < len(b) && (b[next] != syncByte || next+headerSize <= len(b) && !wellFormed(b[next:])) {
+		if next < len(b) && (b[next] != SyncByte || next+headerSize <= len(b) && !wellFormed(b[next:])) {
 			// The next packet is not where it should be. This one is cut short if
 			// that starts inside it, spliced if it lies across a loss, and itself
 			// garbage if its PID is new.
@@ -112,7 +112,7 @@ func (f *Framer) discard(n int) {
 // there. With a stride of 0, it returns how many bytes hold no packet for sure.
 func (f *Framer) hunt(b []byte, last bool) (skip, stride int) {
 	for ; ; skip++ {
-		found := bytes.IndexByte(b[skip:], syncByte)
+		found := bytes.IndexByte(b[skip:], SyncByte)
 		if found < 0 {
 			return len(b), 0
 		}

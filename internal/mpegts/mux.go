@@ -32,6 +32,7 @@ type mux struct {
 	// A packet's slack is its date less the work before it. tightest holds the
 	// packets with less slack than any after them, so its front has the least.
 	tightest ring.Ring[slack]
+	admitted int // how many of the dated packets it accounts for
 	work     Ticks
 	cost     Ticks // a slot, plus its share of the slots that PCRs take
 	costFor  int   // the number of clocks that cost allows for
@@ -56,15 +57,13 @@ func newMux(t *timeline, stats *Stats, rate pacer.Bitrate) mux {
 	return m
 }
 
-// setRate plans every dated packet anew for slots of another length.
+// setRate starts to plan the dated packets anew, for slots of another length.
 func (m *mux) setRate(rate pacer.Bitrate) {
 	const slotTicks = packetBits * int64(Second)
 	m.slot, m.fraction, m.rate, m.carry = Ticks(slotTicks/int64(rate)), slotTicks%int64(rate), int64(rate), 0
 	m.allowFor(max(len(m.clocks), 1))
-	m.tightest.Truncate(0)
-	for i := range m.dated {
-		m.admit(m.queue.At(i))
-	}
+	m.forgetPlan()
+	m.admitDated(admitsPerDatagram)
 	if len(m.clocks) > 0 {
 		m.pcrDue = m.stalest.output.lastPCR + m.pcrPeriod(len(m.clocks))
 	}
@@ -82,7 +81,19 @@ func (m *mux) allowFor(clocks int) {
 	m.cost, m.costFor = ((m.slot+1)*slots+slots-n-1)/(slots-n), clocks
 }
 
-// admit takes a packet that has just been dated into account.
+func (m *mux) forgetPlan() {
+	m.tightest.Truncate(0)
+	m.admitted = 0
+}
+
+// admitDated takes up to limit more of the dated packets into account.
+func (m *mux) admitDated(limit int) {
+	for ; limit > 0 && m.admitted < m.dated && m.tightest.Free() > 0; limit-- {
+		m.admit(m.queue.At(m.admitted))
+		m.admitted++
+	}
+}
+
 func (m *mux) admit(e *entry) {
 	if clocks := max(len(m.clocks), 1); clocks != m.costFor {
 		m.allowFor(clocks)
@@ -158,6 +169,7 @@ func (m *mux) send(e *entry, p *Packet) {
 		m.tightest.PopFront()
 	}
 	m.pop()
+	m.admitted--
 }
 
 // judge keeps count of margins and late frames. A frame is judged by its last

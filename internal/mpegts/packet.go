@@ -15,8 +15,8 @@ const (
 	PacketSize = 188
 	// NullPID marks stuffing.
 	NullPID PID = 0x1fff
-
-	syncByte = 0x47
+	// SyncByte starts every packet.
+	SyncByte = 0x47
 )
 
 // PID names the stream that a packet belongs to.
@@ -137,10 +137,10 @@ func isMedia(id uint8) bool { return id >= 0xc0 && id <= 0xef || id == 0xbd || i
 // wellFormed reports whether the start of b could be a packet's header.
 func wellFormed(b []byte) bool {
 	null := b[1] == 0x1f && b[2] == 0xff && b[3] < 0x10 // some multiplexers leave the rest of its header zero
-	return b[0] == syncByte && (null || b[3]&(hasAdaptation|hasPayload) != 0 && (b[3]&hasAdaptation == 0 || b[4] <= PacketSize-5))
+	return b[0] == SyncByte && (null || b[3]&(hasAdaptation|hasPayload) != 0 && (b[3]&hasAdaptation == 0 || b[4] <= PacketSize-5))
 }
 
-var nullPacket = stuffed(syncByte, 0x1f, 0xff, hasPayload)
+var nullPacket = stuffed(SyncByte, 0x1f, 0xff, hasPayload)
 
 // pcrPacket returns a packet that carries only a PCR. It repeats the counter of
 // the PID's last packet, as one without payload must.

@@ -33,7 +33,7 @@ func Recognise(datagram []byte) Carriage {
 func findPackets(b []byte) (sure, whole bool) {
 	const enoughAnywhere, enoughAtStart, tablePIDs = 4, 3, 0x20
 	for skip := range min(strides[len(strides)-1], len(b)) {
-		if b[skip] != syncByte {
+		if b[skip] != SyncByte {
 			continue
 		}
 		for _, stride := range strides {

@@ -34,6 +34,7 @@ type session struct {
 	attached   bool // there is a source, whose clock the timeline follows
 	everBegun  bool
 	ended, cut bool
+	stopping   bool
 	firstDate  Ticks // of the source being primed
 	stopAt     Ticks
 	skipped    Ticks // time lost to stalls, which RTP timestamps count and the position does not
@@ -46,10 +47,14 @@ type session struct {
 	ahead     int   // windows in a row
 }
 
-// Begin starts the output before any input, if it is to be kept up without.
+// Begin says that the shaper may send from now on. If it is to keep the output up
+// without input, that starts now. If it was kept waiting, it starts late but whole.
 func (s *Shaper) Begin(now pacer.Time) {
-	if s.Fill && s.Input == Network && s.verbatim == nil {
-		s.clock.start(now, 0, s.Tolerance)
+	if s.state == priming && s.startTime() < now {
+		s.clock.start(now, s.firstSend(), s.Tolerance)
+	}
+	if s.Fill && s.Input == Network && s.verbatim == nil && s.state == idle && !s.ended {
+		s.clock.start(now, s.mux.position, s.Tolerance)
 		s.state, s.everBegun = sending, true
 	}
 }
@@ -72,7 +77,7 @@ func (s *Shaper) attach(now pacer.Time) {
 		s.clock.start(now, -s.clock.latency, s.Tolerance)
 		s.mux.position, s.everBegun = s.clock.position, true
 	}
-	s.attached = true
+	s.attached, s.stopping = true, false
 	s.clock.forget()
 	s.demand.Reset()
 	date := s.clock.dateOnArrival(now)
@@ -127,12 +132,10 @@ func (s *Shaper) End() {
 	}
 }
 
-// Stop stops the output at once, until there is input again.
+// Stop stops the output once what is queued has left, until there is input again.
 func (s *Shaper) Stop() {
-	s.discardQueue()
-	s.detach()
-	s.mux.finish()
-	s.state = idle
+	s.Detach()
+	s.stopping = true
 }
 
 // Cut is End, but gives up what was read ahead by more than a second beyond the latency.
@@ -206,11 +209,11 @@ func (s *Shaper) stops(now pacer.Time) bool {
 	if head := s.head(); head != nil && head.date > s.stopAt {
 		s.discardQueue()
 	}
-	if s.queue.Len() > 0 || !s.ended && (s.Input == File || now.Sub(s.heard) < idleAfter) {
+	if s.queue.Len() > 0 || !s.ended && !s.stopping && (s.Input == File || now.Sub(s.heard) < idleAfter) {
 		return false
 	}
 	s.detach()
-	if s.Fill && !s.ended && s.verbatim == nil {
+	if s.Fill && !s.ended && !s.stopping && s.verbatim == nil {
 		return false
 	}
 	s.mux.finish()
@@ -223,7 +226,7 @@ func (s *Shaper) stops(now pacer.Time) bool {
 
 func (s *Shaper) discardQueue() {
 	s.stats.Discarded += uint64(s.discard())
-	s.mux.tightest.Truncate(0)
+	s.mux.forgetPlan()
 }
 
 // checkStall starts a live stream afresh if we fell too far behind to catch up.

@@ -56,13 +56,15 @@ const (
 	// Dating is spread out, so that no one call takes long.
 	datesPerPacket   = 8
 	datesPerDatagram = 128
+	// So is planning anew after a change of rate.
+	admitsPerDatagram = 512
 
 	// SearchLimit is how many bytes of a file or pipe may pass without a packet.
 	SearchLimit = 4 << 20
 )
 
 // ErrNotTS ends a file or pipe in which no packet is found.
-var ErrNotTS = errors.New("it is not an MPEG transport stream")
+var ErrNotTS = errors.New("it is not an MPEG transport stream: if ffmpeg writes it, add `-f mpegts`")
 
 // Shaper turns a transport stream into one of constant rate. It has no
 // goroutine, lock or clock, and does not allocate once it is made.
@@ -194,7 +196,7 @@ func (s *Shaper) dateUnder(p *pressure, limit int) {
 			s.demand.Require(s.demand.Offered(), pacer.Time(max(e.date, e.deadline).Duration()))
 		}
 		if s.verbatim == nil {
-			s.mux.admit(e)
+			s.mux.admitDated(1)
 		}
 		if s.markIndex == e.index && e.is(hasPCR) {
 			if s.verbatim != nil && !e.is(broken) && s.lastCount == e.index-lastMark && !s.span.guessed {
@@ -239,6 +241,7 @@ func (s *Shaper) Next(at pacer.Time) (datagram []byte, timestamp uint32) {
 			return nil, 0
 		}
 	} else {
+		s.mux.admitDated(admitsPerDatagram)
 		for i := range count {
 			if e := s.mux.fill(s.outputPacket(i)); e != nil {
 				s.noteSent(at, e)
@@ -317,19 +320,13 @@ func (s *Shaper) Bitrate() pacer.Bitrate {
 }
 
 // Adopt takes the rate, buffer, tolerance and idle policy of a shaper that has
-// not been used, and its memory if that is larger. What is queued stays, and the
+// not been used, and its memory. What is queued stays where it is, and the
 // clocks run on without a break.
 func (s *Shaper) Adopt(fresh *Shaper) {
 	s.Rate, s.Buffer, s.Tolerance, s.Fill = fresh.Rate, fresh.Buffer, fresh.Tolerance, fresh.Fill
 	s.clock.line.SetTolerance(s.Tolerance)
-	if s.stats.Capacity = fresh.stats.Capacity; fresh.queue.Free() > s.queue.Len()+s.queue.Free() {
-		for i := range s.queue.Len() {
-			if *fresh.queue.Push() = *s.queue.At(i); s.doubt.mark == s.queue.At(i) {
-				s.doubt.mark = fresh.queue.Back()
-			}
-		}
-		s.queue, s.mux.tightest = fresh.queue, fresh.mux.tightest
-	}
+	s.queue.Continue(fresh.queue)
+	s.stats.Capacity, s.mux.tightest = fresh.stats.Capacity, fresh.mux.tightest
 	if s.verbatim == nil {
 		s.mux.setRate(s.Rate)
 	}

@@ -62,6 +62,25 @@ type Stats struct {
 	WrittenOff time.Duration
 }
 
+// AddCounts adds the counts of an earlier shaper of the same stream.
+func (s *Stats) AddCounts(earlier *Stats) {
+	s.Received += earlier.Received
+	s.Sent += earlier.Sent
+	s.Nulls += earlier.Nulls
+	s.Overflow += earlier.Overflow
+	s.Discarded += earlier.Discarded
+	s.Queued += earlier.Queued
+	s.InsertedNulls += earlier.InsertedNulls
+	s.InsertedPCRs += earlier.InsertedPCRs
+	s.Garbage += earlier.Garbage
+	s.SyncLosses += earlier.SyncLosses
+	s.Breaks += earlier.Breaks
+	s.Stalls += earlier.Stalls
+	s.Slips += earlier.Slips
+	s.LateFrames += earlier.LateFrames
+	s.Irregular += earlier.Irregular
+}
+
 func (s *Stats) noteMargins(ours, source Ticks) {
 	if !s.HasMargin {
 		s.HasMargin, s.LeastMargin, s.SourceMargin = true, ours.Duration(), source.Duration()

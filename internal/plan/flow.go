@@ -22,7 +22,7 @@ func (plan *Plan) measure(ctx context.Context, path, selector string, asOne bool
 		return nil, err
 	}
 	defer file.Close()
-	result, err := analysis.Read(ctx, plan.Input, file, analysis.Options{Filter: filter, AsOne: asOne, LongestSilence: stream.LongestSilence})
+	result, err := analysis.Read(ctx, plan.Input, file, analysis.Options{Filter: filter, AsOne: asOne, LongestSilence: capture.LongestReplayedSilence})
 	if err != nil {
 		return nil, err
 	}

@@ -14,9 +14,10 @@ import (
 
 	"evenflow/internal/analysis"
 	"evenflow/internal/capture"
+	"evenflow/internal/endpoint"
 	"evenflow/internal/meter"
 	"evenflow/internal/mpegts"
-	"evenflow/internal/socket"
+	"evenflow/internal/scheme"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -70,12 +71,12 @@ func Make(ctx context.Context, r Request) (*Plan, error) {
 	if r.MaxDelay != nil && *r.MaxDelay <= 0 {
 		return nil, &stream.ConfigError{Key: "max-delay", Err: errors.New("it must be above zero, such as 200ms")}
 	}
-	if socket.IsAddress(r.Input) {
+	if endpoint.IsSocket(r.Input) {
 		return nil, &stream.ConfigError{Key: "input", Err: errors.New("a plan needs a recording: make one with `tcpdump -w capture.pcap`")}
 	}
 	path, remove, err := rereadable(ctx, r.Input)
 	if err != nil {
-		return nil, fmt.Errorf("%q: %w", r.Input, err)
+		return nil, fmt.Errorf("%q: %w", scheme.Name(r.Input), err)
 	}
 	defer remove()
 	plan := &Plan{Request: r}
@@ -83,7 +84,7 @@ func Make(ctx context.Context, r Request) (*Plan, error) {
 		plan.Limit = *r.MaxDelay
 	}
 	if err := plan.chooseFlow(ctx, path); err != nil {
-		return nil, fmt.Errorf("%q: %w", r.Input, err)
+		return nil, fmt.Errorf("%q: %w", scheme.Name(r.Input), err)
 	}
 	p := plan.planner(ctx, path)
 	rate := r.Rate

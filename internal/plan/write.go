@@ -11,6 +11,7 @@ import (
 	"evenflow/internal/analysis"
 	"evenflow/internal/meter"
 	"evenflow/internal/report"
+	"evenflow/internal/stats"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -25,7 +26,7 @@ func (p *Plan) Write(w io.Writer) error {
 	fmt.Fprintf(out, "\n%s\n\n", p.answer())
 	p.writeChoices(out)
 	p.writeEffect(out)
-	fault := stream.Damage(&stream.Stats{}, &p.Stats)
+	fault := stats.TSOverload(&stream.Stats{}, &p.Stats)
 	if fault == nil {
 		fmt.Fprintf(out, "\n    %s\n", p.Command())
 	}

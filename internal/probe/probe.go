@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"time"
 
+	"evenflow/internal/endpoint"
 	"evenflow/internal/socket"
 )
 
@@ -22,15 +23,15 @@ const PollInterval = 10 * time.Millisecond
 const tapBuffer = 64 << 20
 
 // Loopback returns the address of a port on 127.0.0.1.
-func Loopback(port uint16) socket.Address {
-	return socket.Address{Host: netip.AddrFrom4([4]byte{127, 0, 0, 1}), Port: port, TTL: -1}
+func Loopback(port uint16) endpoint.Socket {
+	return endpoint.Socket{Host: netip.AddrFrom4([4]byte{127, 0, 0, 1}), Port: port, TTL: -1}
 }
 
 // Tap receives datagrams with the kernel's time of arrival.
 type Tap struct{ *socket.Socket }
 
 // Listen opens a tap.
-func Listen(a socket.Address) (Tap, error) {
+func Listen(a endpoint.Socket) (Tap, error) {
 	socket, err := socket.Listen(a, tapBuffer)
 	if err != nil {
 		return Tap{}, err

@@ -1,15 +1,44 @@
+// Package socket opens UDP sockets that the pacing thread can use without blocking
+// or allocating, and answers questions about this machine's network.
 package socket
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
+
+	"evenflow/internal/endpoint"
 )
 
-// device returns the interface that iface or localaddr names, or nil if neither does.
-func (a Address) device() (*net.Interface, error) {
+const lookupTimeout = 5 * time.Second
+
+// Resolve looks up the address's host, if that is a name. It prefers IPv4, as
+// ffmpeg listens there when it is given no host.
+func Resolve(ctx context.Context, a endpoint.Socket) (endpoint.Socket, error) {
+	if a.Name == "" {
+		return a, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", a.Name)
+	if err != nil {
+		// The resolver's own text names its server and a new port at each try.
+		cause := "the name server does not answer"
+		if fault, ok := errors.AsType[*net.DNSError](err); ok && fault.IsNotFound {
+			cause = "there is no such name"
+		}
+		return a, fmt.Errorf("cannot find host %q, as %s: check its spelling, or give an IP address", a.Name, cause)
+	}
+	return a.WithHost(ips[max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { return ip.Unmap().Is4() }))].Unmap())
+}
+
+// deviceOf returns the interface that iface or localaddr names, or nil if neither does.
+func deviceOf(a endpoint.Socket) (*net.Interface, error) {
 	if a.Interface == "" && (!a.Local.IsValid() || a.Local.IsUnspecified()) {
 		return nil, nil
 	}
@@ -39,6 +68,41 @@ func hasAddress(device net.Interface, ip netip.Addr) bool {
 		})
 }
 
+// InterfaceIndex returns the index of the interface that a names, or 0 if it
+// names none. An interface that is missing or down is an error.
+func InterfaceIndex(a endpoint.Socket) (int, error) {
+	device, err := deviceOf(a)
+	switch {
+	case device == nil:
+		return 0, err
+	case device.Flags&net.FlagUp == 0:
+		return device.Index, fmt.Errorf("interface %q is down", device.Name)
+	}
+	return device.Index, nil
+}
+
+// Feeds reports whether what is sent to output would arrive at input. It reports
+// false while the name of either has still to be looked up, unless it is the same name.
+func Feeds(output, input endpoint.Socket) bool {
+	switch {
+	case !output.SharesPort(input):
+		return false
+	case output.Name != "" || input.Name != "":
+		return output.Name == input.Name && !onTwoInterfaces(output, input)
+	case output.Host.IsMulticast():
+		return output.Host == input.Host && !onTwoInterfaces(output, input)
+	case input.ListensOnAll():
+		return reachesThisHost(output.Host) && (output.Host.Is4() || !input.Bound().Is4())
+	}
+	return output.Host == input.Bound()
+}
+
+func onTwoInterfaces(a, b endpoint.Socket) bool {
+	mine, _ := deviceOf(a) // opening the socket reports a bad one
+	theirs, _ := deviceOf(b)
+	return mine != nil && theirs != nil && mine.Index != theirs.Index
+}
+
 // reachesThisHost reports whether a datagram sent to ip is delivered here:
 // ip is one of our addresses, or a broadcast address of one of our networks.
 func reachesThisHost(ip netip.Addr) bool {
@@ -59,83 +123,4 @@ func broadcast(network *net.IPNet) net.IP {
 		ip[i] |= ^network.Mask[len(network.Mask)-len(ip)+i]
 	}
 	return ip
-}
-
-// bound returns the address that an input listens on, which is not valid if it listens on all.
-func (a Address) bound() netip.Addr {
-	if a.Host.IsValid() && !a.Host.IsUnspecified() || !a.Local.IsValid() {
-		return a.Host
-	}
-	return a.Local
-}
-
-func (a Address) listensOnAll() bool { return !a.bound().IsValid() || a.bound().IsUnspecified() }
-
-func (a Address) lastPort() uint16 {
-	if a.RTP {
-		return a.Port + 1
-	}
-	return a.Port
-}
-
-func (a Address) sharesPort(b Address) bool { return a.Port <= b.lastPort() && b.Port <= a.lastPort() }
-
-// Feeds reports whether what is sent to the output a would arrive at input.
-func (a Address) Feeds(input Address) bool {
-	switch {
-	case !a.sharesPort(input):
-		return false
-	case a.Host.IsMulticast():
-		return a.Host == input.Host && !a.onOtherInterface(input)
-	case input.listensOnAll():
-		return reachesThisHost(a.Host) && (a.Host.Is4() || !input.bound().Is4())
-	}
-	return a.Host == input.bound()
-}
-
-func (a Address) onOtherInterface(b Address) bool {
-	mine, _ := a.device() // opening the socket reports a bad one
-	theirs, _ := b.device()
-	return mine != nil && theirs != nil && mine.Index != theirs.Index
-}
-
-// SameDestination reports whether two outputs send to a port in common, by one way.
-func (a Address) SameDestination(b Address) bool {
-	return a.Host == b.Host && a.sharesPort(b) && a.Interface == b.Interface && a.Local == b.Local
-}
-
-// InterfaceIndex returns the index of the interface that a names, or 0 if it
-// names none. An interface that is missing or down is an error.
-func (a Address) InterfaceIndex() (int, error) {
-	device, err := a.device()
-	switch {
-	case device == nil:
-		return 0, err
-	case device.Flags&net.FlagUp == 0:
-		return device.Index, fmt.Errorf("interface %q is down", device.Name)
-	}
-	return device.Index, nil
-}
-
-// Clashes reports whether two inputs cannot both listen. Any number can listen to groups.
-func (a Address) Clashes(b Address) bool {
-	if !a.sharesPort(b) || a.Host.IsMulticast() && b.Host.IsMulticast() {
-		return false
-	}
-	covers := func(x, y Address) bool {
-		return x.listensOnAll() && (!x.bound().Is4() || !y.bound().Is6() || y.listensOnAll())
-	}
-	return a.bound() == b.bound() || covers(a, b) || covers(b, a)
-}
-
-// OnWire returns the size of a payload with its UDP and IP headers, in fragments for Ethernet if need be.
-func (a Address) OnWire(payload int) int {
-	const udpHeader, mtu = 8, 1500
-	header, size := 20, payload+udpHeader
-	if a.Host.Is6() {
-		if header = 40; size+header > mtu {
-			header += 8
-		}
-	}
-	return size + header*((size-1)/((mtu-header)&^7)+1)
 }

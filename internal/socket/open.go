@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/ipv4"
 	"golang.org/x/net/ipv6"
 
+	"evenflow/internal/endpoint"
 	"evenflow/pacer"
 )
 
@@ -28,12 +29,12 @@ type Datagram struct {
 
 // Listen opens an input, joins its group if it has one, and asks for a receive
 // buffer of the given size.
-func Listen(a Address, bufferSize int) (*Socket, error) {
-	device, err := a.device()
+func Listen(a endpoint.Socket, bufferSize int) (*Socket, error) {
+	device, err := deviceOf(a)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := bind(netip.AddrPortFrom(a.bound(), a.Port), device, a.Interface != "" && !a.Host.IsMulticast())
+	conn, err := bind(netip.AddrPortFrom(a.Bound(), a.Port), device, a.Interface != "" && !a.Host.IsMulticast())
 	if err != nil {
 		return nil, explainBind(a, err)
 	}
@@ -47,12 +48,12 @@ func Listen(a Address, bufferSize int) (*Socket, error) {
 	return adopt(conn, device, false)
 }
 
-func explainBind(a Address, err error) error {
+func explainBind(a endpoint.Socket, err error) error {
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
 		return fmt.Errorf("port %d is in use: stop the program that listens there, or choose another port", a.Port)
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
-		return fmt.Errorf("%s is not an address of this machine: an input names where to listen, so write :%d for every address", a.bound(), a.Port)
+		return fmt.Errorf("%s is not an address of this machine: an input names where to listen, so write :%d for every address", a.Bound(), a.Port)
 	case errors.Is(err, os.ErrPermission):
 		return fmt.Errorf("not allowed to listen on port %d: choose one from 1024 up", a.Port)
 	}
@@ -66,14 +67,14 @@ type multicaster interface {
 	SetMulticastInterface(*net.Interface) error
 }
 
-func multicastOf(conn *net.UDPConn, a Address) multicaster {
+func multicastOf(conn *net.UDPConn, a endpoint.Socket) multicaster {
 	if a.Host.Is4() {
 		return ipv4.NewPacketConn(conn)
 	}
 	return ipv6.NewPacketConn(conn)
 }
 
-func join(conn *net.UDPConn, a Address, device *net.Interface) error {
+func join(conn *net.UDPConn, a endpoint.Socket, device *net.Interface) error {
 	member, group := multicastOf(conn, a), &net.UDPAddr{IP: a.Host.AsSlice()}
 	if len(a.Sources) == 0 {
 		return member.JoinGroup(device, group)
@@ -86,18 +87,17 @@ func join(conn *net.UDPConn, a Address, device *net.Interface) error {
 	return nil
 }
 
-// Dial opens a socket that sends to a, from the given port or, if that is 0, any.
+// Dial opens a socket that sends to a, from its local port or, if that is 0, any.
 // It is not connected, so it outlives a change of route or local address.
-func Dial(a Address, port uint16) (*Socket, error) {
-	device, err := a.device()
-	if err == nil && device == nil && !a.AwaitsRoute {
-		err = checkRoute(a)
-	}
+func Dial(a endpoint.Socket) (*Socket, error) {
+	device, err := deviceOf(a)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := bind(netip.AddrPortFrom(a.source(), port), device, a.Interface != "")
-	if err != nil {
+	conn, err := bind(netip.AddrPortFrom(a.Source(), a.LocalPort), device, a.Interface != "")
+	if errors.Is(err, syscall.EADDRINUSE) && a.LocalPort != 0 {
+		return nil, fmt.Errorf("local port %d is in use: choose another localport", a.LocalPort)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot open a socket to send from: %w", err)
 	}
 	if err := setSendOptions(conn, a, device); err != nil {
@@ -107,8 +107,11 @@ func Dial(a Address, port uint16) (*Socket, error) {
 	return adopt(conn, device, true)
 }
 
-// checkRoute asks whether there is a way to a. Connecting sends nothing.
-func checkRoute(a Address) error {
+// CheckRoute asks whether there is a way to a, unless that names its interface. It sends nothing.
+func CheckRoute(a endpoint.Socket) error {
+	if device, err := deviceOf(a); device != nil || err != nil {
+		return err
+	}
 	conn, err := net.DialUDP(network(a.Host), nil, net.UDPAddrFromAddrPort(a.AddrPort()))
 	if err != nil {
 		return fmt.Errorf("cannot reach %s: %w: add a route, or name the interface with ?iface=NAME", a.Host, errors.Unwrap(err))
@@ -118,39 +121,27 @@ func checkRoute(a Address) error {
 
 // DialPair opens the two sockets of an RTP sender. They are on neighbouring
 // ports, as receivers send their reports to the port above the one media came from.
-func DialPair(a Address) (media, control *Socket, err error) {
+func DialPair(a endpoint.Socket) (media, control *Socket, err error) {
 	const tries = 100
 	for range tries {
-		if media, err = Dial(a, 0); err != nil {
+		if media, err = Dial(a); err != nil {
 			return nil, nil, err
 		}
-		if port := media.Port(); port%2 == 0 {
-			if control, err = Dial(a.Above(1), port+1); err == nil {
+		above := a.Above(1)
+		above.LocalPort = media.Port() + 1
+		if a.LocalPort != 0 || media.Port()%2 == 0 {
+			if control, err = Dial(above); err == nil {
 				return media, control, nil
 			}
 		}
-		media.Close()
+		if media.Close(); a.LocalPort != 0 {
+			return nil, nil, fmt.Errorf("RTCP needs the port above too: %w", err)
+		}
 	}
 	return nil, nil, errors.Join(errors.New("found no two free neighbouring ports to send RTP and RTCP from"), err)
 }
 
-// source returns the address to send from. A socket that sends to loopback is
-// not open to the network.
-func (a Address) source() netip.Addr {
-	switch {
-	case a.Local.IsValid():
-		return a.Local
-	case a.Host.IsLoopback() && a.Host.Is4():
-		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	case a.Host.IsLoopback():
-		return netip.IPv6Loopback()
-	case a.Host.Is4():
-		return netip.IPv4Unspecified()
-	}
-	return netip.IPv6Unspecified()
-}
-
-func setSendOptions(conn *net.UDPConn, a Address, device *net.Interface) error {
+func setSendOptions(conn *net.UDPConn, a endpoint.Socket, device *net.Interface) error {
 	v4, v6 := ipv4.NewPacketConn(conn), ipv6.NewPacketConn(conn)
 	setClass, setTTL, setMulticastTTL := v4.SetTOS, v4.SetTTL, v4.SetMulticastTTL
 	if a.Host.Is6() {
@@ -163,11 +154,11 @@ func setSendOptions(conn *net.UDPConn, a Address, device *net.Interface) error {
 			errs = append(errs, multicastOf(conn, a).SetMulticastInterface(device))
 		}
 	}
-	if a.TTL >= 0 {
-		errs = append(errs, setTTL(a.TTL))
+	if ttl := a.HopLimit(); ttl >= 0 {
+		errs = append(errs, setTTL(ttl))
 	}
-	if a.DSCP > 0 {
-		errs = append(errs, setClass(a.DSCP<<2)) // the low two bits are ECN's
+	if a.TOS > 0 {
+		errs = append(errs, setClass(a.TOS))
 	}
 	if a.BufferSize > 0 {
 		errs = append(errs, conn.SetWriteBuffer(a.BufferSize))

@@ -47,6 +47,11 @@ func (s *Socket) Receive(b *Batch, limit int) []Datagram {
 	return b.datagrams[:n]
 }
 
+// SetReceiveBuffer asks for a receive buffer of another size. Unlike other methods, it may be called at any time.
+func (s *Socket) SetReceiveBuffer(size int) {
+	_ = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF, size) // the system may cap it
+}
+
 // ReceiveBuffer returns the size of receive buffer that the system granted.
 func (s *Socket) ReceiveBuffer() int { return s.buffer(unix.SO_RCVBUF) }
 

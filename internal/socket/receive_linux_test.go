@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"evenflow/internal/endpoint"
 	"evenflow/internal/socket"
 	"evenflow/internal/testkit"
 )
@@ -15,7 +16,7 @@ func TestSocketsOfBothIPVersionsShareABatch(t *testing.T) {
 	var sockets []*socket.Socket
 	// A socket on every address is IPv6, and reads a longer sender than one on 127.0.0.1.
 	for i, host := range []netip.Addr{netip.MustParseAddr("127.0.0.1"), {}, {}} {
-		s, err := socket.Listen(socket.Address{Host: host, Port: port + uint16(i)}, 1<<20)
+		s, err := socket.Listen(endpoint.Socket{Host: host, Port: port + uint16(i)}, 1<<20)
 		testkit.Must(t, err)
 		defer s.Close()
 		sockets = append(sockets, s)

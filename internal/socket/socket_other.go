@@ -100,6 +100,9 @@ func (s *Socket) Receive(b *Batch, limit int) []Datagram {
 	return got
 }
 
+// SetReceiveBuffer asks for a receive buffer of another size. Unlike other methods, it may be called at any time.
+func (s *Socket) SetReceiveBuffer(size int) { _ = s.conn.SetReadBuffer(size) } // the system may cap it
+
 // ReceiveBuffer returns 0: the size granted is not known here.
 func (s *Socket) ReceiveBuffer() int { return 0 }
 

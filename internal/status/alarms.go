@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"evenflow/internal/meter"
+	"evenflow/internal/stats"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -37,7 +38,7 @@ func Alarms(before, now *stream.Stats) []Alarm {
 
 	// With data waiting all along, only the link keeps a stream below its rate.
 	squeezed := now.Linked && now.Mode == stream.Packets && before.Queued.Datagrams > 1 && now.Queued.Datagrams >= before.Queued.Datagrams*9/10 &&
-		rateBetween(before.Sent, now.Sent, now.Uptime-before.Uptime) < now.Rate*9/10 && now.Fill > 0.5
+		rateBetween(before.Sent, now.Sent, now.Uptime-before.Uptime) < now.Rate*9/10 && now.Level > 0.5
 	starved := now.Linked && before.Queued.Datagrams > 0 && now.Sent == before.Sent && !now.HeldBack && now.Rate > 10*stream.MinRate && !now.Draining
 	const linkRemedy = "the link is full, and gives this stream less than its rate: raise the link's rate or this stream's priority or, if every CPU is busy, free one"
 	switch n := dropped(stream.Overflow); {
@@ -48,7 +49,7 @@ func Alarms(before, now *stream.Stats) []Alarm {
 	case n > 0:
 		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, overflowRemedy(now))
 	}
-	if err := stream.Damage(before, now); err != nil && !now.Virtual { // a conversion tells of it once, at its end
+	if err := stats.TSOverload(before, now); err != nil && !now.Virtual { // a conversion tells of it once, at its end
 		raise("late", "%v", err)
 	}
 	if n := dropped(stream.Kernel); n > 0 {
@@ -112,7 +113,10 @@ func Alarms(before, now *stream.Stats) []Alarm {
 		if n := o.Full - was.Full; o.Full > was.Full {
 			raise("congested", "dropped %d datagrams as the way out is congested: lower the rate, or check the link", n).Output = o.Address
 		}
-		if n := o.Failed - was.Failed; o.Failed > was.Failed {
+		if n := o.Failed - was.Failed; o.Down {
+			a := raise("output_down", "an output is down, and is being tried again: %v", o.LastError)
+			a.Output, a.Lasting = o.Address, true
+		} else if o.Failed > was.Failed {
 			raise("send", "could not send %d datagrams: %v", n, o.LastError).Output = o.Address
 		}
 		if o.Unheard {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"evenflow/internal/stats"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -76,38 +77,38 @@ func knownIf[T any](known bool, value T) *T {
 }
 
 // describe gives every stream, with its history if it is among those named.
-func describe(s Snapshot, withHistory []string) apiRoot {
-	root := apiRoot{knownIf(s.Link > 0, s.Link), s.ReloadFailed, []apiStream{}}
-	for i := range s.Streams {
-		v := &s.Streams[i]
-		stats, gaps := &v.Stats, v.Stats.RecentGapError
-		viewers, hasViewers := viewersOf(stats)
+func describe(all Snapshot, withHistory []string) apiRoot {
+	root := apiRoot{knownIf(all.Link > 0, all.Link), all.ReloadFailed, []apiStream{}}
+	for i := range all.Streams {
+		v := &all.Streams[i]
+		s, gaps := &v.Stats, v.Stats.RecentGapError
+		viewers, hasViewers := viewersOf(s)
 		a := apiStream{
-			Name: v.Name, State: v.State, Sending: v.Sending(), Input: v.Config.Input, Mode: cmp.Or(stats.Mode, v.Config.Mode), Priority: v.Config.Priority,
-			Rate: v.rate(), In: v.In, Out: v.Out, Fill: stats.Fill, Delay: millis(stats.Delay),
+			Name: v.Name, State: v.State, Sending: v.Sending(), Input: v.Input, Mode: cmp.Or(s.Mode, v.Mode), Priority: v.Priority,
+			Rate: v.rate(), In: v.In, Out: v.Out, Fill: s.Level, Delay: millis(s.Delay),
 			GapError: knownIf(gaps.Count > 0, apiGapError{float64(gaps.P50) / 1e3, float64(gaps.P90) / 1e3, float64(gaps.P99) / 1e3}),
-			Received: stats.Received.Datagrams, Sent: stats.Sent.Datagrams, Filler: stats.Filler, Queued: stats.Queued.Datagrams,
-			Dropped: dropsOf(stats), Unpacked: stats.Unpacked, TSDropped: tsDropsOf(stats),
-			LateFrames: knownIf(stats.Mode == stream.TS, stats.TS.LateFrames), ClockOffset: knownIf(stats.TS.HasClockOffset, stats.TS.ClockOffset),
+			Received: s.Received.Datagrams, Sent: s.Sent.Datagrams, Filler: s.Filler, Queued: s.Queued.Datagrams,
+			Dropped: dropsOf(s), Unpacked: s.Unpacked, TSDropped: tsDropsOf(s),
+			LateFrames: knownIf(s.Mode == stream.TS, s.TS.LateFrames), ClockOffset: knownIf(s.TS.HasClockOffset, s.TS.ClockOffset),
 			Viewers: knownIf(hasViewers, viewers.Viewers), Outputs: []apiOutput{}, Alarms: append([]Alarm{}, v.Alarms...),
 		}
-		for _, o := range stats.Outputs {
+		for _, o := range s.Outputs {
 			a.Outputs = append(a.Outputs, apiOutput{o.Address, o.Sent, o.Full, o.Failed})
 		}
-		for _, address := range v.Config.Outputs {
-			if len(stats.Outputs) == 0 { // it has not started
+		for _, address := range v.Outputs {
+			if len(s.Outputs) == 0 { // it has not started
 				a.Outputs = append(a.Outputs, apiOutput{Address: address})
 			}
 		}
 		if slices.Contains(withHistory, v.Name) {
-			a.History = &apiHistory{millis(stream.HistoryBin), stats.History.In[:], stats.History.Out[:]}
+			a.History = &apiHistory{millis(stats.HistoryBin), s.History.In[:], s.History.Out[:]}
 		}
 		root.Streams = append(root.Streams, a)
 	}
 	return root
 }
 
-func (v *View) rate() pacer.Bitrate { return max(v.Stats.Rate, pacer.Bitrate(v.Config.Rate), 0) }
+func (v *View) rate() pacer.Bitrate { return max(v.Stats.Rate, pacer.Bitrate(v.Rate), 0) }
 
 func dropsOf(s *stream.Stats) map[string]uint64 {
 	drops := map[string]uint64{"held_back": s.Withheld}

@@ -36,32 +36,46 @@ func (j *Journal) Note(now stream.Stats) []Alarm {
 }
 
 func (j *Journal) noteInput(now *stream.Stats) {
-	flowing := func(s *stream.Stats) bool { return s.Sender.IsValid() && s.Silence < silentAfter }
-	if (now.Mode != j.last.Mode || !j.last.Sender.IsValid()) && now.Sender.IsValid() || now.Mode == stream.TS && now.TS.PacketSize != j.last.TS.PacketSize {
+	if (now.Mode != j.last.Mode || !hasDatagrams(&j.last)) && hasDatagrams(now) || now.Mode == stream.TS && now.TS.PacketSize != j.last.TS.PacketSize {
 		j.noteFormat(now)
 	}
 	if now.TS.HasClockOffset && !j.last.TS.HasClockOffset || now.TS.Locked && !j.last.TS.Locked {
 		j.Log.Info("following the source's clock", "offset_ppm", fmt.Sprintf("%+.1f", now.TS.ClockOffset), "locked", now.TS.Locked)
 	}
-	switch {
-	case now.Draining || now.Virtual:
-	case flowing(now) && !flowing(&j.last) && now.Sender.Port() == 0:
-		j.Log.Info("receiving from a publisher")
-	case flowing(now) && !flowing(&j.last):
-		j.Log.Info("receiving", "from", now.Sender)
-	case !flowing(now) && flowing(&j.last):
-		j.Log.Warn("the input has stopped: waiting for it to come back")
+	if now.Draining || now.Virtual {
+		return
 	}
+	flowing := func(in stream.InputStats) bool {
+		return !in.ByteStream && in.Received.Datagrams > 0 && in.Silence < silentAfter
+	}
+	for _, in := range now.Inputs {
+		was := slices.ContainsFunc(j.last.Inputs, func(last stream.InputStats) bool { return last.Address == in.Address && flowing(last) })
+		switch {
+		case flowing(in) && !was && in.Sender.IsValid():
+			j.Log.Info("receiving", "from", in.Sender)
+		case flowing(in) && !was:
+			j.Log.Info("receiving", "input", in.Address)
+		case !flowing(in) && was:
+			j.Log.Warn("the input has stopped: waiting for it to come back")
+		}
+	}
+}
+
+// hasDatagrams reports whether datagrams have come, as opposed to nothing, or the bytes of a file or pipe.
+func hasDatagrams(s *stream.Stats) bool {
+	return slices.ContainsFunc(s.Inputs, func(in stream.InputStats) bool { return !in.ByteStream && in.Received.Datagrams > 0 })
 }
 
 func (j *Journal) noteFormat(now *stream.Stats) {
 	switch {
+	case now.Mode == stream.Packets && !now.Detected:
+		j.Log.Info("pacing the datagrams as they are")
 	case now.Mode == stream.Packets:
 		j.Log.Info("found no MPEG-TS: pacing the datagrams as they are")
 	case now.TS.PacketSize == 0:
 	case now.TS.SourceRate > 0 || now.Rate == 0:
 		j.Log.Info("found MPEG-TS: smoothing it at its own rate", "packet_size", now.TS.PacketSize, "in_rtp", now.InRTP)
-	case now.Sender.IsValid():
+	case hasDatagrams(now):
 		j.Log.Info("found MPEG-TS: making it constant, with new datagrams and PCRs; for upstream FEC, ST 2022-7, RIST or 204-byte trailers use --mode packets",
 			"packet_size", now.TS.PacketSize, "in_rtp", now.InRTP)
 	default:

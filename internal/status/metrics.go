@@ -75,7 +75,7 @@ func (m metrics) stream(v *View) {
 	m.add("stream_sent_datagrams_total", "Datagrams that left, filler included.", float64(s.Sent.Datagrams))
 	m.add("stream_sent_bytes_total", "Bytes that left, as the rate counts them.", float64(s.Sent.Bytes))
 	m.add("stream_queued_datagrams", "Datagrams waiting.", float64(s.Queued.Datagrams))
-	m.add("stream_fill_ratio", "How full the bucket is.", s.Fill)
+	m.add("stream_fill_ratio", "How full the bucket is.", s.Level)
 	m.add("stream_delay_seconds", "How long the latest packet waited.", s.Delay.Seconds())
 	m.add("stream_written_off_seconds_total", "Time lost to stalls that was too long to repay.", s.WrittenOff.Seconds())
 	for cause, n := range dropsOf(s) {

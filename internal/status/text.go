@@ -24,7 +24,7 @@ func Line(before, now *stream.Stats) string {
 	}
 	line := fmt.Sprintf("in %s  out %s  drops %d  fill %.0f%%  delay %dms  gap p90 %s",
 		rateBetween(before.Received, now.Received, d).Approx(), rateBetween(before.Sent, now.Sent, d).Approx(),
-		now.Dropped.Total()+now.TS.Overflow, 100*now.Fill, now.Delay.Milliseconds(), gap)
+		now.Dropped.Total()+now.TS.Overflow, 100*now.Level, now.Delay.Milliseconds(), gap)
 	if now.Mode == stream.TS {
 		line = strings.Replace(line, "  fill", fmt.Sprintf("  late %d  fill", now.TS.LateFrames), 1)
 	}
@@ -49,7 +49,7 @@ func Summary(s *stream.Stats) string {
 	var b summary
 	line := b.line
 	fmt.Fprintf(&b, "Summary of %v\n", s.Uptime.Round(100*time.Millisecond))
-	if s.Sender.IsValid() || s.Mode != stream.TS {
+	if hasDatagrams(s) || s.Mode != stream.TS {
 		line("received", "%d datagrams, %d bytes", s.Received.Datagrams, s.Received.Bytes)
 		line("sent", "%d datagrams, %d bytes", s.Sent.Datagrams, s.Sent.Bytes)
 		if lost := s.TS.Overflow + s.TS.Discarded; lost > 0 {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"evenflow/internal/scheme"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -30,12 +31,30 @@ var States = []State{Down, Waiting, Filling, Degraded, Good, Ended}
 
 // View is one stream as it is shown.
 type View struct {
-	Name    string
-	Config  stream.Config
-	State   State
+	Name  string
+	State State
+	// These are from its config, with no secrets.
+	Input    string
+	Outputs  []string
+	Mode     stream.Mode
+	Priority stream.Priority
+	Rate     stream.Rate
+
 	Stats   stream.Stats
 	In, Out pacer.Bitrate // since the snapshot before
 	Alarms  []Alarm
+}
+
+// NewView returns the view of a stream that has not had input yet.
+func NewView(name string, c *stream.Config) View {
+	v := View{Name: name, State: Waiting}
+	v.Configure(c)
+	return v
+}
+
+// Configure takes what is shown of a config.
+func (v *View) Configure(c *stream.Config) {
+	v.Input, v.Outputs, v.Mode, v.Priority, v.Rate = scheme.Name(c.Input), scheme.Names(c.Outputs), c.Mode, c.Priority, c.Rate
 }
 
 // Sending reports whether anything is leaving, good or not.
@@ -95,8 +114,11 @@ func (w *Watch) Update(v *View, now stream.Stats) {
 	}
 }
 
-// allFailed reports whether sends were tried between two snapshots, and none succeeded.
+// allFailed reports whether every output is down, or sends were tried between two snapshots and none succeeded.
 func allFailed(before, now []stream.OutputStats) bool {
+	if !slices.ContainsFunc(now, func(o stream.OutputStats) bool { return !o.Down }) {
+		return true
+	}
 	totals := func(outputs []stream.OutputStats) (sent, failed uint64) {
 		for _, o := range outputs {
 			sent, failed = sent+o.Sent, failed+o.Failed+o.Full

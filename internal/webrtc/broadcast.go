@@ -12,8 +12,10 @@ import (
 	"github.com/pion/interceptor"
 	pion "github.com/pion/webrtc/v4"
 
+	"evenflow/internal/endpoint"
 	"evenflow/internal/engine"
 	"evenflow/internal/media"
+	"evenflow/internal/stats"
 	"evenflow/internal/timer"
 	"evenflow/pacer"
 )
@@ -36,19 +38,6 @@ type Pacing struct {
 	Priority   pacer.Priority
 	Fill       bool
 	MaxViewers int
-}
-
-// ViewerStats counts over all of a broadcast's viewers.
-type ViewerStats struct {
-	Viewers int64
-	// Packets and Bytes are all that was sent, retransmissions and padding included.
-	Packets, Bytes, Retransmitted uint64
-	// FramesDropped did not fit a viewer's bucket, or followed one that did not.
-	FramesDropped uint64
-	// FramesDamaged lost a packet on the way here, or followed one that did.
-	FramesDamaged uint64
-	// Fault says why a browser cannot play all of the content, and what to do.
-	Fault string
 }
 
 // frame is a picture, or a packet of audio. All viewers share it, so it never changes.
@@ -106,7 +95,7 @@ type liveTrack struct {
 }
 
 // Broadcast opens a path for viewers. keyFrame is called when one of them needs a key frame.
-func (h *Hub) Broadcast(a Address, settings ServerSettings, token string, pacing Pacing, keyFrame func()) (b *Broadcast, err error) {
+func (h *Hub) Broadcast(a endpoint.Web, settings ServerSettings, token string, pacing Pacing, keyFrame func()) (b *Broadcast, err error) {
 	b = &Broadcast{pacing: pacing, keyFrame: keyFrame}
 	b.page, b.token, b.limit, b.sessions, b.negotiate = bytes.Replace(page, []byte("ROLE"), []byte("watch"), 1), token, pacing.MaxViewers, map[string]*session{}, b.admitViewer
 	b.rtp.to = b
@@ -118,6 +107,9 @@ func (h *Hub) Broadcast(a Address, settings ServerSettings, token string, pacing
 
 // SetPacing changes the bucket of every viewer, and keeps what is queued.
 func (b *Broadcast) SetPacing(p Pacing) {
+	b.mu.Lock()
+	b.limit = p.MaxViewers // those who are watching stay
+	b.mu.Unlock()
 	b.state.Lock()
 	defer b.state.Unlock()
 	b.pacing = p
@@ -129,15 +121,15 @@ func (b *Broadcast) SetPacing(p Pacing) {
 }
 
 // Stats never blocks.
-func (b *Broadcast) Stats() ViewerStats {
-	stats := ViewerStats{
+func (b *Broadcast) Stats() stats.Viewers {
+	s := stats.Viewers{
 		Viewers: b.watching.Load(), Packets: b.packets.Load(), Bytes: b.bytes.Load(),
 		Retransmitted: b.retransmitted.Load(), FramesDropped: b.dropped.Load(), FramesDamaged: b.damaged.Load(),
 	}
 	if fault := b.fault.Load(); fault != nil {
-		stats.Fault = *fault
+		s.Fault = *fault
 	}
-	return stats
+	return s
 }
 
 // Close ends every session. If drain is set, it first gives viewers a moment to get what is queued.

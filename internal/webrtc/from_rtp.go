@@ -44,7 +44,10 @@ func (s *rtpSource) localTime(reported time.Time) time.Time {
 func (b *Broadcast) Describe(formats []media.Format) {
 	var codecs [kinds]media.Codec
 	var faults [kinds]string
-	b.rtp = rtpSource{to: b}
+	if b.rtp = (rtpSource{to: b}); b.ts != nil {
+		b.ts.close()
+		b.ts = nil
+	}
 	for i, f := range formats {
 		kind := kindIndex(f.Video)
 		if _, playable := media.CodecNamed(string(f.Codec)); playable {

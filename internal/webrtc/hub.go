@@ -7,53 +7,13 @@
 package webrtc
 
 import (
-	"errors"
 	"fmt"
-	"net"
-	"net/url"
-	"regexp"
-	"strconv"
-	"strings"
 	"sync"
 
+	"evenflow/internal/endpoint"
 	"evenflow/internal/engine"
 	"evenflow/pacer"
 )
-
-// Address is a parsed whip:// or whep:// address.
-type Address struct {
-	Listen string // host and port, for both HTTP and media
-	Path   string
-}
-
-var plainPath = regexp.MustCompile(`^(/[\w-][\w.-]*)+$`)
-
-// ParseAddress reads an address such as whep://127.0.0.1:8889/live. With no host it is on loopback.
-func ParseAddress(text string) (Address, error) {
-	u, err := url.Parse(strings.TrimSpace(text))
-	if err != nil {
-		return Address{}, errors.Unwrap(err)
-	}
-	host, path := u.Hostname(), strings.TrimSuffix(u.Path, "/")
-	if host == "" || strings.EqualFold(host, "localhost") {
-		host = "127.0.0.1"
-	}
-	switch port, err := strconv.ParseUint(u.Port(), 10, 16); {
-	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		return Address{}, errors.New("it takes only a host, a port and a path: a token goes in a file or the environment")
-	case err != nil || port == 0:
-		return Address{}, fmt.Errorf("it needs a port, such as %s://127.0.0.1:8889/live", u.Scheme)
-	case !plainPath.MatchString(path):
-		return Address{}, fmt.Errorf("it needs a path of letters, digits, - and _, such as %s://%s/live", u.Scheme, u.Host)
-	}
-	return Address{net.JoinHostPort(host, u.Port()), path}, nil
-}
-
-// OnLoopback reports whether only this machine can reach the address.
-func (a Address) OnLoopback() bool {
-	host, _, _ := net.SplitHostPort(a.Listen)
-	return net.ParseIP(host).IsLoopback()
-}
 
 // ServerSettings are what all paths on one port have in common.
 type ServerSettings struct {
@@ -96,7 +56,7 @@ func (h *Hub) viewersThread() (_ *engine.Thread, err error) {
 }
 
 // mount serves a resource at an address, and returns how to stop. The port is open while any resource needs it.
-func (h *Hub) mount(a Address, settings ServerSettings, r *resource) (unmount func(), err error) {
+func (h *Hub) mount(a endpoint.Web, settings ServerSettings, r *resource) (unmount func(), err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := h.servers[a.Listen]

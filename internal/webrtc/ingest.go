@@ -22,6 +22,7 @@ import (
 	"github.com/pion/sdp/v3"
 	pion "github.com/pion/webrtc/v4"
 
+	"evenflow/internal/endpoint"
 	"evenflow/internal/media"
 	"evenflow/internal/timer"
 	"evenflow/pacer"
@@ -50,12 +51,12 @@ type Packet struct {
 // for video and one for audio, so that a reconnection disturbs no receiver.
 type Ingest struct {
 	resource
-	rate     pacer.Bitrate
+	rate     atomic.Int64 // a pacer.Bitrate
 	describe func([]media.Format)
 	unmount  func()
 	packets  chan Packet
 	closed   chan struct{}
-	wantsKey atomic.Bool
+	wantsKey *atomic.Bool
 	heard    atomic.Int64 // a pacer.Time
 
 	state     sync.Mutex
@@ -77,10 +78,11 @@ type splice struct {
 	octets      uint32
 }
 
-// Ingest opens a path for a publisher, who is asked to keep within rate.
-// describe is told what each new one sends, before its first packet.
-func (h *Hub) Ingest(a Address, settings ServerSettings, token string, rate pacer.Bitrate, describe func([]media.Format)) (in *Ingest, err error) {
-	in = &Ingest{rate: rate, describe: describe, packets: make(chan Packet, ingestBacklog), closed: make(chan struct{})}
+// Ingest opens a path for a publisher, who is asked to keep within rate, and for a key frame soon
+// after wantsKey is set. describe is told what each new one sends, before its first packet.
+func (h *Hub) Ingest(a endpoint.Web, settings ServerSettings, token string, rate pacer.Bitrate, wantsKey *atomic.Bool, describe func([]media.Format)) (in *Ingest, err error) {
+	in = &Ingest{wantsKey: wantsKey, describe: describe, packets: make(chan Packet, ingestBacklog), closed: make(chan struct{})}
+	in.SetRate(rate)
 	const sessions = 4 // the publisher, and a few that are trying to be
 	in.page, in.token, in.limit, in.sessions, in.negotiate = bytes.Replace(page, []byte("ROLE"), []byte("publish"), 1), token, sessions, map[string]*session{}, in.admitPublisher
 	for i := range in.tracks {
@@ -100,8 +102,8 @@ func (in *Ingest) Read() (Packet, error) {
 	}
 }
 
-// RequestKeyFrame asks the publisher for one soon. It never blocks.
-func (in *Ingest) RequestKeyFrame() { in.wantsKey.Store(true) }
+// SetRate changes the rate that the next publisher is asked to keep within.
+func (in *Ingest) SetRate(rate pacer.Bitrate) { in.rate.Store(int64(rate)) }
 
 // Close ends the publisher's session.
 func (in *Ingest) Close() {
@@ -131,7 +133,7 @@ func (in *Ingest) admitPublisher(s *session, offer string) (string, error) {
 		return "", err
 	}
 	// Browsers keep to this. A fifth of the rate is left for audio, headers and key frames.
-	limit := fmt.Sprintf("b=AS:%d\r\n", in.rate*4/5/pacer.Kbps)
+	limit := fmt.Sprintf("b=AS:%d\r\n", pacer.Bitrate(in.rate.Load())*4/5/pacer.Kbps)
 	if before, after, found := strings.Cut(text, "m=video"); found {
 		text = before + "m=video" + strings.Replace(after, "\r\na=", "\r\n"+limit+"a=", 1)
 	}

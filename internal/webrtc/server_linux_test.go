@@ -18,6 +18,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"evenflow/internal/endpoint"
 	"evenflow/internal/engine"
 	"evenflow/internal/media"
 	"evenflow/internal/probe"
@@ -39,7 +40,7 @@ type studio struct {
 }
 
 func newStudio(t *testing.T, token string, rate pacer.Bitrate) *studio {
-	hub, address := NewHub(&engine.Budget{}), Address{fmt.Sprint("127.0.0.1:", testkit.Port(t)+1), "/live"}
+	hub, address := NewHub(&engine.Budget{}), endpoint.Web{Listen: fmt.Sprint("127.0.0.1:", testkit.Port(t)+1), Path: "/live"}
 	s := &studio{url: "http://" + address.Listen + address.Path}
 	var err error
 	s.Broadcast, err = hub.Broadcast(address, ServerSettings{}, token, Pacing{Rate: rate, Buffer: 2e6, MaxViewers: 3, Precision: timer.Normal}, func() { s.keyAsked.Add(1) })

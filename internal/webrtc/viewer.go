@@ -77,10 +77,12 @@ type viewer struct {
 func (v *viewer) setPacing(p Pacing) {
 	// Frames are admitted whole, so the limit is kept here and not by the bucket.
 	bucket := pacer.NewBucket[outgoing](pacer.Config{Rate: p.Rate.Rate(), Capacity: 1 << 40, Tolerance: p.Precision.Tolerance(p.Rate)})
-	if v.bucket != nil {
-		bucket.TakeOver(v.bucket, func(o outgoing) outgoing { return o })
+	if v.bucket == nil {
+		v.bucket = bucket
+	} else {
+		v.bucket.Adopt(bucket)
 	}
-	v.bucket, v.pacing, v.slot.Precision = bucket, p, p.Precision
+	v.pacing, v.slot.Precision = p, p.Precision
 }
 
 // push queues a frame, or drops it whole. Video then resumes at a key frame.

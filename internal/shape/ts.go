@@ -1,0 +1,77 @@
+package shape
+
+import (
+	"time"
+
+	"evenflow/internal/datagram"
+	"evenflow/internal/mpegts"
+	"evenflow/internal/stats"
+	"evenflow/pacer"
+	"evenflow/rtp"
+)
+
+// TSOptions are for a transport stream.
+type TSOptions struct {
+	Source  mpegts.Input
+	Latency time.Duration
+	// PerDatagram is how many packets make a datagram.
+	PerDatagram int
+	Loops       bool
+}
+
+// ts makes a transport stream constant. It leaves room for an RTP header before each datagram.
+type ts struct {
+	cbr      *mpegts.Shaper
+	unpacked uint64
+}
+
+func newTS(o *Options) *ts {
+	c := mpegts.Config{
+		Rate: o.Rate, Packets: o.PerDatagram, Headroom: rtp.HeaderSize, Input: o.Source, Latency: o.Latency,
+		Buffer: o.Buffer.At(o.Rate.Rate()), Fill: o.KeepsCarrier, Loops: o.Loops, Tolerance: o.Tolerance,
+	}
+	if o.KeepsSourceRate {
+		c.Rate = 0
+	}
+	return &ts{cbr: mpegts.NewShaper(c)}
+}
+
+func (t *ts) adopt(fresh *ts) { t.cbr.Adopt(fresh.cbr) }
+
+func (t *ts) put(now pacer.Time, d *datagram.Datagram) {
+	switch d.Join {
+	case datagram.NewSource:
+		t.cbr.Detach()
+		return // it has no data
+	case datagram.Loops:
+		t.cbr.Seam()
+	}
+	t.unpacked++
+	t.cbr.Skip(int64(d.Missing))
+	t.cbr.Put(now, d.Arrived, d.Data)
+}
+
+func (t *ts) due() pacer.Time         { return t.cbr.Due() }
+func (t *ts) constant() pacer.Bitrate { return t.cbr.Bitrate() }
+
+func (t *ts) next(at pacer.Time, d *datagram.Datagram) bool {
+	data, timestamp := t.cbr.Next(at)
+	*d = datagram.Datagram{Data: data, Format: datagram.TSPackets, Timestamp: timestamp}
+	return data != nil
+}
+
+func (t *ts) sent(now pacer.Time, wait pacer.Wait) time.Duration {
+	t.cbr.Hold(wait)
+	return t.cbr.Sent(now)
+}
+
+func (t *ts) report(s *stats.Stream, inUse bool) {
+	s.TS = t.cbr.Stats()
+	s.Unpacked += t.unpacked
+	s.WrittenOff += s.TS.WrittenOff
+	s.MaxDelay, s.MostQueued = max(s.MaxDelay, s.TS.MaxDelay), max(s.MostQueued, pacer.Size(s.TS.MostQueued)*mpegts.PacketSize)
+	if inUse {
+		s.Rate, s.RateNeeded, s.Delay = t.cbr.Bitrate(), s.TS.RateNeeded, s.TS.Delay
+		s.Level = min(float64(s.TS.Queued)/float64(s.TS.Capacity), 1)
+	}
+}

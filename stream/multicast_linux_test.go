@@ -71,6 +71,7 @@ func TestTTLAndDSCPAreOnTheWire(t *testing.T) {
 			"udp://239.1.1.1:5000?iface=one":               {16, 0},
 			"udp://239.1.1.1:5000?iface=one&ttl=3&dscp=46": {3, 46 << 2},
 			"udp://10.1.0.1:5000?ttl=9&dscp=8":             {9, 8 << 2},
+			"udp://10.1.0.1:5000?ttl=8&tos=0xB8":           {8, 0xb8},
 		} {
 			s := start(t, config(pacer.Mbps, testkit.URL("udp", 6000), output))
 			testkit.NewPeer(t, 0).Send(6000, numbered(3, 1000)...)

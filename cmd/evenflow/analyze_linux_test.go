@@ -124,3 +124,25 @@ func TestPlanForTransportStreams(t *testing.T) {
 		t.Error(text)
 	}
 }
+
+func TestCaptureThatWouldLosePacketsIsRefused(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	out := filepath.Join(dir, "paced.pcap")
+	refusal := evenflow(t, "relay", bursty, out, "--rate=1M").exits(1).says("packets would be dropped").stderr()
+	if left, _ := os.ReadDir(dir); len(left) > 0 {
+		t.Errorf("it left %v", left)
+	}
+	needed := regexp.MustCompile(`needs a rate of (\S+),`).FindStringSubmatch(refusal)[1]
+	evenflow(t, "relay", bursty, testkit.URL("udp", testkit.Port(t)), "--rate=1M").exits(1).says("needs a rate of " + needed)
+	evenflow(t, "relay", bursty, out, "--rate", needed).exits(0)
+
+	// A capture that is cut off gives all that it has, and fails.
+	whole := testkit.ReadFile(t, out)
+	cut := writeFile(t, "cut.pcap", string(whole[:len(whole)-1]))
+	evenflow(t, "analyze", cut, "--max-loss=0").exits(1).says("cannot be checked for all of it")
+	evenflow(t, "relay", cut, out, "--rate=3M", "--force").exits(1).says("cut off in the middle")
+	if f := flowsOf(t, evenflow(t, "analyze", out, "--json"))[0]; f.Packets != 1041 {
+		t.Errorf("%+v", f)
+	}
+}

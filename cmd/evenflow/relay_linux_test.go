@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"evenflow/internal/testkit"
+	"evenflow/internal/tstest"
 	"evenflow/stream"
 )
 
@@ -42,6 +43,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		{2, "bits or bytes", []string{in, out, "--rate=8MB"}},
 		{2, "too little", []string{in, out, "--rate=8M", "--buffer=0"}},
 		{2, "loops back", []string{in, in, "--rate=8M"}},
+		{2, "leave out its @", []string{"udp://@239.1.1.1:5000?iface=none0", "udp://@239.1.1.2:5000?iface=none0", out, "--rate=8M"}},
 		{2, `"tll"`, []string{in, out + "?tll=1", "--rate=8M"}},
 		{1, "in use", []string{testkit.URL("udp", port+5), out, "--rate=8M"}},
 		{1, "RTCP needs the port above", []string{testkit.URL("rtp", port+4), out, "--rate=8M"}},
@@ -83,6 +85,17 @@ func TestOverflowNamesTheRateNeeded(t *testing.T) {
 		says("net.core.rmem_max=1000000000")
 	testkit.NewPeer(t, 0).Send(port, burst(50)...)
 	relay.says("this input needs a rate of").says("nothing is listening")
+	relay.signal(os.Interrupt).exits(1).says("packets were dropped")
+}
+
+func TestPacketsModeClaimsNothingOfTheContent(t *testing.T) {
+	t.Parallel()
+	port := testkit.Port(t)
+	relay := evenflow(t, "relay", testkit.URL("udp", port), testkit.URL("udp", port+2), "--rate=8M", "--mode=packets").says("relaying")
+	testkit.NewPeer(t, 0).Send(port, tstest.NewProgramme(256).Frame(nil, 7))
+	if log := relay.says("as they are").stderr(); strings.Contains(log, "MPEG-TS") {
+		t.Error(log)
+	}
 }
 
 func TestBlockedStderrStopsNeitherPacingNorExit(t *testing.T) {

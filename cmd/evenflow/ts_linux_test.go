@@ -173,6 +173,14 @@ func TestFilesAreNeverHarmed(t *testing.T) {
 	testkit.Must(t, os.Symlink(in, link))
 
 	evenflow(t, "relay", in, precious, "--rate=8M").exits(1).says("--force")
+	for _, refused := range []*process{
+		evenflow(t, "relay", in, precious, testkit.URL("udp", 9), "--rate=8M").exits(1).says("only the first argument is the input").says("cat "),
+		evenflow(t, "relay", testkit.URL("udp", testkit.Port(t)), precious, "--rate=8M").exits(1).says("%Y%m%d"),
+	} {
+		if strings.Contains(refused.stderr(), "force") {
+			t.Errorf("it advises destroying the file: %s", refused.stderr())
+		}
+	}
 	evenflow(t, "relay", in, precious, "--rate=1M", "--force").exits(1).says("too low")
 	shell(t, "echo hello there | evenflow relay - %s --force --rate 8M", precious).exits(1).says("-f mpegts")
 	evenflow(t, "relay", in, link, "--rate=8M", "--force").exits(1).says("that is the input")
@@ -220,4 +228,17 @@ func TestClosedStdoutAndFullDisk(t *testing.T) {
 	evenflow(t, "relay", in, "/dev/full", "--rate=8M", "--loop").exits(1).says("no space left")
 	// Another output goes on to the end.
 	evenflow(t, "relay", in, "/dev/full", testkit.URL("udp", port), "--rate=8M").exits(1).says("no space left").says("2700 packets: 2700 sent")
+}
+
+func TestInterruptedConversionLeavesNothing(t *testing.T) {
+	t.Parallel()
+	in := syntheticFile(t, 100) // 12 GB at this rate, so it is far from done
+	for _, signal := range []syscall.Signal{syscall.SIGHUP, syscall.SIGTERM} {
+		dir := t.TempDir()
+		relay := evenflow(t, "relay", in, filepath.Join(dir, "out.ts"), "--rate=1G", "--buffer=10ms").says("relaying")
+		relay.signal(signal).exits(1).says("no output was kept")
+		if left, _ := os.ReadDir(dir); len(left) > 0 {
+			t.Errorf("%v left %v", signal, left)
+		}
+	}
 }

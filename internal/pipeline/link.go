@@ -7,7 +7,6 @@ import (
 	"evenflow/internal/engine"
 	"evenflow/internal/mpegts"
 	"evenflow/internal/shape"
-	"evenflow/internal/stats"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -73,7 +72,7 @@ func (p *Pipeline) claimLink(now pacer.Time) {
 	case len(p.shapers) > 1: // what the old shaper still sends keeps its claim
 	case p.options.AlwaysConstant:
 		p.reserve(now, p.options.Shape.Rate)
-	case p.options.Shape.Mode == stats.Packets && !p.options.Shape.Pads: // it may have been constant before a change
+	case p.counts.Received.Datagrams == 0 || p.shapers[0].Due() == pacer.Never: // otherwise its next datagram renews the claim
 		p.reserve(now, 0)
 	}
 }

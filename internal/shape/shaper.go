@@ -87,8 +87,12 @@ func (s *Shaper) Adopt(fresh *Shaper) {
 	if s.ts != nil {
 		s.ts.adopt(fresh.ts)
 	}
-	if s.detects = fresh.detects; !s.detects || s.ts.unpacked == 0 && s.mode == stats.TS {
+	switch s.detects = fresh.detects; {
+	case !s.detects:
 		s.mode = fresh.mode
+	case s.mode == stats.TS && s.ts.unpacked == 0: // that was only the old config's word
+		s.mode = stats.Auto
+		s.ts.cbr.Stop()
 	}
 }
 

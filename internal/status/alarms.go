@@ -42,6 +42,7 @@ func Alarms(before, now *stream.Stats) []Alarm {
 	starved := now.Linked && before.Queued.Datagrams > 0 && now.Sent == before.Sent && !now.HeldBack && now.Rate > 10*stream.MinRate && !now.Draining
 	const linkRemedy = "the link is full, and gives this stream less than its rate: raise the link's rate or this stream's priority or, if every CPU is busy, free one"
 	switch n := dropped(stream.Overflow); {
+	case now.Virtual: // a conversion tells of it once, at its end
 	case n > 0 && (squeezed || starved):
 		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, linkRemedy)
 	case squeezed || starved:
@@ -49,7 +50,7 @@ func Alarms(before, now *stream.Stats) []Alarm {
 	case n > 0:
 		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, overflowRemedy(now))
 	}
-	if err := stats.TSOverload(before, now); err != nil && !now.Virtual { // a conversion tells of it once, at its end
+	if err := stats.TSOverload(before, now); err != nil && !now.Virtual {
 		raise("late", "%v", err)
 	}
 	if n := dropped(stream.Kernel); n > 0 {

@@ -12,7 +12,7 @@ import (
 
 const insideVariable = "EVENFLOW_TEST_NAMESPACE"
 
-// InOwnNetwork runs body in a network namespace of its own, after the given `ip`
+// InOwnNetwork runs body with a network and mounts of its own, after the given `ip`
 // commands. It runs the whole test again in a child process, so call it from a
 // top-level test, and first.
 func InOwnNetwork(t *testing.T, setup []string, body func()) {
@@ -26,7 +26,7 @@ func InOwnNetwork(t *testing.T, setup []string, body func()) {
 	}
 	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
 	child.Env = append(os.Environ(), insideVariable+"=1")
-	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS}
 	output, err := child.CombinedOutput()
 	switch {
 	case errors.Is(err, syscall.EPERM):

@@ -93,7 +93,11 @@ func Verdict(ctx context.Context, s *settings.Settings, in *transport.Input, res
 		return failure
 	}
 	overload.Refused = true
-	overload.Needed, err = rateThatFits(ctx, s, in, max(result.RateNeeded, overload.Rate+overload.Rate/100))
+	estimate := overload.Needed // with room for a replay in real time, whose arrivals wobble
+	if in.ByteStream {
+		estimate = result.RateNeeded
+	}
+	overload.Needed, err = rateThatFits(ctx, s, in, max(estimate, overload.Rate+overload.Rate/100))
 	return cmp.Or(err, error(overload))
 }
 

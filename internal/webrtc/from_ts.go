@@ -31,6 +31,7 @@ type tsSource struct {
 	content []byte
 	done    chan struct{}
 
+	ended      bool
 	waiting    time.Time // since when data has come without a frame
 	anchor     int64     // a PTS, and the time that it stands for
 	anchoredAt time.Time
@@ -70,22 +71,20 @@ func (s *tsSource) Read(b []byte) (int, error) {
 	if s.waiting.IsZero() {
 		s.waiting = time.Now()
 	}
-	if errors.Is(err, io.EOF) {
-		s.in = nil
-	}
+	s.ended = errors.Is(err, io.EOF) // the demultiplexer may read again after that
 	return n, err
 }
 
 func (s *tsSource) run() {
 	defer close(s.done)
-	for s.in != nil {
+	for !s.ended {
 		s.waiting = time.Time{}
 		reader := &demux.Reader{R: s}
 		if reader.Initialize() != nil {
 			continue
 		}
 		s.tune(reader)
-		for s.in != nil && reader.Read() == nil {
+		for !s.ended && reader.Read() == nil {
 			continue
 		}
 	}

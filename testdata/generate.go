@@ -27,7 +27,7 @@ func main() {
 	}
 	zipped := gzip.NewWriter(file)
 	out := capture.NewRecordWriter()
-_, err = zipped.Write(capture.FileHeader())
+	_, err = zipped.Write(capture.FileHeader())
 
 	start := pacer.Time(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC).UnixNano())
 	d := capture.Datagram{From: netip.MustParseAddrPort("192.0.2.1:40000"), To: netip.MustParseAddrPort("192.0.2.2:5004")}

@@ -159,8 +159,8 @@ func (r *runner) pause(wait <-chan time.Time) {
 // runOnce runs the stream to its end. It reports whether its input has been played, so that it must not start again.
 func (r *runner) runOnce() (played bool, err error) {
 	r.wanted.await(r.ctx)
-	if r.ctx.Err() != nil {
-		return false, nil
+	if err := r.ctx.Err(); err != nil {
+		return false, err
 	}
 	c := r.wanted
 	s, err := r.daemon.engine.Start(r.ctx, c.Config)

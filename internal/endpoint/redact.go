@@ -11,7 +11,7 @@ const Hidden = "***"
 
 var (
 	// anyAddress matches an address inside other text: with a scheme, or as a host and port with options.
-	anyAddress = regexp.MustCompile(`(?i)\b[a-z][a-z0-9+]+://[^\s"']*|[\w.\[\]@-]*:/?[\w.\[\]@-]*:?\d+[?#][^\s"']*`)
+	anyAddress = regexp.MustCompile(`(?i)\b[a-z][a-z0-9+]+://[^\s"']*|[^\s"'?#]*:\d+[^\s"'?#]*[?#][^\s"']*`)
 	schemePart = regexp.MustCompile(`(?i)^\s*[a-z][a-z0-9+]+://`)
 
 	// publicPaths are the schemes whose paths are known to hold no secret. RTMP's, for one, holds the stream key.

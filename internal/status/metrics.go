@@ -4,11 +4,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-
-	"evenflow/stream"
 )
 
 // collector makes metrics from a snapshot at each scrape, so streams can come and go.
@@ -65,54 +62,31 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 }
 
 func (m metrics) stream(v *View) {
-	s := &v.Stats
 	for _, state := range States {
 		m.with("state", string(state)).add("stream_state", "1 for the state that the stream is in.", one(state == v.State))
 	}
-	m.add("stream_rate_bytes_per_second", "The rate that the stream is paced at.", float64(v.rate())/8)
-	m.add("stream_received_datagrams_total", "Datagrams that reached the input.", float64(s.Received.Datagrams))
-	m.add("stream_received_bytes_total", "Bytes read from the input.", float64(s.Received.Bytes))
-	m.add("stream_sent_datagrams_total", "Datagrams that left, filler included.", float64(s.Sent.Datagrams))
-	m.add("stream_sent_bytes_total", "Bytes that left, as the rate counts them.", float64(s.Sent.Bytes))
-	m.add("stream_queued_datagrams", "Datagrams waiting.", float64(s.Queued.Datagrams))
-	m.add("stream_fill_ratio", "How full the bucket is.", s.Level)
-	m.add("stream_delay_seconds", "How long the latest packet waited.", s.Delay.Seconds())
-	m.add("stream_written_off_seconds_total", "Time lost to stalls that was too long to repay.", s.WrittenOff.Seconds())
-	for cause, n := range dropsOf(s) {
-		m.with("cause", cause).add("stream_dropped_datagrams_total", "Datagrams dropped, by cause.", float64(n))
+	addFigures(m, streamFigures, v)
+	for i := range v.Stats.Inputs {
+		addFigures(m.with("input", v.Stats.Inputs[i].Address), inputFigures, &v.Stats.Inputs[i])
 	}
-	if g := s.RecentGapError; g.Count > 0 {
-		for percentile, d := range map[string]time.Duration{"50": g.P50, "90": g.P90, "99": g.P99} {
-			m.with("percentile", percentile).add("stream_gap_error_seconds", "Recent gap error, as the pacing thread sees it.", d.Seconds())
+	// An output that is being replaced by one of the same name would repeat its labels.
+	seen := map[string]bool{}
+	for i := range v.Stats.Outputs {
+		if o := &v.Stats.Outputs[i]; !seen[o.Address] {
+			seen[o.Address] = true
+			addFigures(m.with("output", o.Address), outputFigures, o)
 		}
-	}
-	for _, o := range s.Outputs {
-		output := m.with("output", o.Address)
-		output.add("output_sent_datagrams_total", "Datagrams that an output took.", float64(o.Sent))
-		for cause, n := range map[string]uint64{"congested": o.Full, "failed": o.Failed} {
-			output.with("cause", cause).add("output_dropped_datagrams_total", "Datagrams that an output could not send.", float64(n))
-		}
-	}
-	if s.Unpacked > 0 {
-		m.transportStream(s)
-	}
-	if viewers, has := viewersOf(s); has {
-		m.add("viewers", "WebRTC viewers connected.", float64(viewers.Viewers))
-		m.add("viewer_sent_bytes_total", "Bytes sent to viewers, retransmissions and padding included.", float64(viewers.Bytes))
-		m.add("viewer_retransmitted_packets_total", "Packets sent to viewers again.", float64(viewers.Retransmitted))
-		m.add("viewer_dropped_frames_total", "Frames that did not fit a viewer's bucket, or followed one that did not.", float64(viewers.FramesDropped))
 	}
 }
 
-func (m metrics) transportStream(s *stream.Stats) {
-	for cause, n := range tsDropsOf(s) {
-		m.with("cause", cause).add("ts_dropped_packets_total", "Transport packets dropped, by cause.", float64(n))
-	}
-	m.add("ts_late_frames_total", "Frames that missed both their DTS and their time in the source.", float64(s.TS.LateFrames))
-	m.add("ts_discontinuities_total", "PCRs flagged as a discontinuity.", float64(s.TS.Breaks))
-	m.add("ts_sync_losses_total", "Times that the input lost sync.", float64(s.TS.SyncLosses))
-	m.add("ts_lost_datagrams_total", "RTP packets that never reached the input.", float64(s.Lost))
-	if s.TS.HasClockOffset {
-		m.add("ts_clock_offset_ratio", "How fast the source's clock runs against ours; 1e-6 is one ppm.", s.TS.ClockOffset/1e6)
+func addFigures[T any](m metrics, figures []figure[T], of *T) {
+	for i := range figures {
+		switch f := &figures[i]; {
+		case f.metric == "" || !f.isKnown(of):
+		case f.label.name != "":
+			m.with(f.label.name, f.label.value).add(f.metric, f.help, f.inMetrics(of))
+		default:
+			m.add(f.metric, f.help, f.inMetrics(of))
+		}
 	}
 }

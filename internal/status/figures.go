@@ -1,0 +1,209 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"evenflow/internal/stats"
+	"evenflow/pacer"
+)
+
+// The tables in this file describe every statistic, for the JSON, the metrics and the summary.
+// To add one, add its field to package stats and a row here.
+
+// Conditions under which a stream's figures are known.
+func isTS(v *View) bool         { return v.Stats.Mode == stats.TS }
+func hasTS(v *View) bool        { return v.Stats.Unpacked > 0 }
+func hasMargin(v *View) bool    { return v.Stats.TS.HasMargin }
+func hasOffset(v *View) bool    { return v.Stats.TS.HasClockOffset }
+func hasRTCP(v *View) bool      { return v.Stats.RTCP != stats.RTCP{} }
+func hasRecentGap(v *View) bool { return v.Stats.RecentGapError.Count > 0 }
+func hasGap(v *View) bool       { return v.Stats.GapError.Count > 0 && !v.Stats.Virtual }
+
+func hasViewers(v *View) bool {
+	return slices.ContainsFunc(v.Stats.Outputs, func(o stats.Output) bool { return o.HasViewers })
+}
+
+// viewers sums over a stream's whep:// outputs.
+func viewers[N uint64 | int64](of func(*stats.Viewers) N) func(*View) any {
+	return func(v *View) any {
+		var sum N
+		for i := range v.Stats.Outputs {
+			sum += of(&v.Stats.Outputs[i].WebRTC)
+		}
+		return sum
+	}
+}
+
+// stat reads a figure from a view's statistics.
+func stat[N any](of func(*stats.Stream) N) func(*View) any {
+	return func(v *View) any { return of(&v.Stats) }
+}
+
+type (
+	streamFigure = figure[View]
+	st           = stats.Stream
+)
+
+var streamFigures = slices.Concat(rateFigures, datagramFigures, dropFigures(), viewerFigures, tsFigures, timingFigures, rtcpFigures)
+
+var rateFigures = []streamFigure{
+	{json: "rate_bps", metric: "stream_rate_bytes_per_second", help: "The rate that the stream is paced at.",
+		value: func(v *View) any { return max(v.Stats.Rate, pacer.Bitrate(v.Rate), 0) }},
+	{json: "in_bps", value: func(v *View) any { return v.In }},
+	{json: "out_bps", value: func(v *View) any { return v.Out }},
+	{json: "reserved_bps", metric: "stream_reserved_bytes_per_second", help: "What the stream holds of the link, headers included.",
+		known: func(v *View) bool { return v.Stats.Linked }, value: stat(func(s *st) pacer.Bitrate { return s.Reserved })},
+	{json: "fill", metric: "stream_fill_ratio", help: "How full the bucket is.", value: stat(func(s *st) float64 { return s.Level })},
+}
+
+var datagramFigures = []streamFigure{
+	{json: "received", metric: "stream_received_datagrams_total", help: "Datagrams that reached the input.",
+		line: "received", text: "%v datagrams", value: stat(func(s *st) uint64 { return s.Received.Datagrams })},
+	{json: "received_bytes", metric: "stream_received_bytes_total", help: "Bytes read from the input.",
+		line: "received", text: ", %v bytes", value: stat(func(s *st) pacer.Size { return s.Received.Bytes })},
+	{json: "sent", metric: "stream_sent_datagrams_total", help: "Datagrams that left, filler included.",
+		line: "sent", text: "%v datagrams", value: stat(func(s *st) uint64 { return s.Sent.Datagrams })},
+	{json: "sent_bytes", metric: "stream_sent_bytes_total", help: "Bytes that left, as the rate counts them.",
+		line: "sent", text: ", %v bytes", value: stat(func(s *st) pacer.Size { return s.Sent.Bytes })},
+	{line: "dropped", text: "%v", value: stat(func(s *st) string {
+		if packets := s.TS.Overflow + s.TS.Discarded; packets > 0 {
+			return fmt.Sprintf("%d TS packets, and %d whole datagrams", packets, s.Dropped.Total()+s.Withheld)
+		}
+		return fmt.Sprint(s.Dropped.Total() + s.Withheld)
+	})},
+	{json: "queued", metric: "stream_queued_datagrams", help: "Datagrams waiting.",
+		line: "queued", text: "%v", value: stat(func(s *st) uint64 { return s.Queued.Datagrams })},
+	{json: "filler", metric: "stream_filler_datagrams_total", help: "Padding packets among the datagrams that left.",
+		line: "filler", text: "%v of those sent", quiet: true, value: stat(func(s *st) uint64 { return s.Filler })},
+	{json: "unpacked", value: stat(func(s *st) uint64 { return s.Unpacked })},
+}
+
+func dropFigures() (figures []streamFigure) {
+	add := func(cause string, count func(*st) uint64) {
+		figures = append(figures, streamFigure{
+			json: "dropped." + cause, metric: "stream_dropped_datagrams_total", label: label{"cause", cause}, help: "Datagrams dropped, by cause.",
+			line: "dropped", text: cause + " %v", quiet: true, aside: true, value: stat(count),
+		})
+	}
+	for cause := range stats.Cause(len(stats.Drops{})) {
+		add(cause.String(), func(s *st) uint64 { return s.Dropped[cause] })
+	}
+	add("held_back", func(s *st) uint64 { return s.Withheld })
+	return figures
+}
+
+var viewerCount = viewers(func(v *stats.Viewers) int64 { return v.Viewers })
+
+var viewerFigures = when(hasViewers, []streamFigure{
+	{json: "viewers", metric: "viewers", help: "WebRTC viewers connected.", value: viewerCount},
+	{json: "webrtc.packets", metric: "viewer_sent_packets_total", help: "Packets sent to viewers, retransmissions and padding included.",
+		line: "viewers", text: "were sent %v packets", value: viewers(func(v *stats.Viewers) uint64 { return v.Packets })},
+	{json: "webrtc.bytes", metric: "viewer_sent_bytes_total", help: "Bytes sent to viewers, retransmissions and padding included.",
+		value: viewers(func(v *stats.Viewers) uint64 { return v.Bytes })},
+	{json: "webrtc.retransmitted", metric: "viewer_retransmitted_packets_total", help: "Packets sent to viewers again.",
+		line: "viewers", text: ", %v of them again", value: viewers(func(v *stats.Viewers) uint64 { return v.Retransmitted })},
+	{json: "webrtc.frames_dropped", metric: "viewer_dropped_frames_total", help: "Frames that did not fit a viewer's bucket, or followed one that did not.",
+		line: "viewers", text: "; frames dropped %v", value: viewers(func(v *stats.Viewers) uint64 { return v.FramesDropped })},
+	{json: "webrtc.frames_damaged", metric: "viewer_damaged_frames_total", help: "Frames kept from viewers as they lost a packet on the way here, or followed one that did.",
+		line: "viewers", text: ", frames damaged on the way here %v", value: viewers(func(v *stats.Viewers) uint64 { return v.FramesDamaged })},
+})
+
+const tsDropHelp = "Transport packets dropped, by cause."
+
+var tsFigures = append(when(hasTS, []streamFigure{
+	{json: "ts.received", metric: "ts_received_packets_total", help: "Transport packets found in the input.",
+		line: "TS in", text: "%v packets", value: stat(func(s *st) uint64 { return s.TS.Received })},
+	{json: "ts.sent", metric: "ts_sent_packets_total", help: "Transport packets of the input that were sent.",
+		line: "TS in", text: ": %v sent", value: stat(func(s *st) uint64 { return s.TS.Sent })},
+	{json: "ts.nulls_removed", metric: "ts_removed_nulls_total", help: "Null packets of the input that were left out.",
+		line: "TS in", text: ", %v nulls left out", value: stat(func(s *st) uint64 { return s.TS.Nulls })},
+	{json: "ts_packets_dropped.overflow", metric: "ts_dropped_packets_total", label: label{"cause", "overflow"}, help: tsDropHelp,
+		line: "TS in", text: ", %v overflowed", value: stat(func(s *st) uint64 { return s.TS.Overflow })},
+	{json: "ts_packets_dropped.discarded", metric: "ts_dropped_packets_total", label: label{"cause", "discarded"}, help: tsDropHelp,
+		line: "TS in", text: ", %v discarded", value: stat(func(s *st) uint64 { return s.TS.Discarded })},
+	{json: "ts.queued", metric: "ts_queued_packets", help: "Transport packets waiting.",
+		line: "TS in", text: ", %v queued", value: stat(func(s *st) uint64 { return s.TS.Queued })},
+
+	{line: "TS out", text: "%v", value: stat(func(s *st) string { return fmt.Sprintf("%d bytes at %v", s.Sent.Bytes, s.Rate) })},
+	{json: "ts.nulls_added", metric: "ts_added_nulls_total", help: "Null packets added to keep the rate.",
+		line: "TS out", text: "; nulls added %v", value: stat(func(s *st) uint64 { return s.TS.InsertedNulls })},
+	{json: "ts.pcrs_added", metric: "ts_added_pcrs_total", help: "PCR packets added to keep PCRs 40 ms apart at most.",
+		line: "TS out", text: ", PCRs added %v", value: stat(func(s *st) uint64 { return s.TS.InsertedPCRs })},
+	{json: "ts.discontinuities", metric: "ts_discontinuities_total", help: "PCRs flagged as a discontinuity.",
+		line: "TS out", text: ", discontinuities %v", value: stat(func(s *st) uint64 { return s.TS.Breaks })},
+
+	{json: "ts.garbage_bytes", metric: "ts_garbage_bytes_total", help: "Bytes of the input that were in no packet.",
+		line: "garbage", text: "%v bytes skipped", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Garbage })},
+	{json: "ts.sync_losses", metric: "ts_sync_losses_total", help: "Times that the input lost sync.",
+		line: "garbage", text: "; sync losses %v", quiet: true, value: stat(func(s *st) uint64 { return s.TS.SyncLosses })},
+	{json: "ts.irregular_intervals", metric: "ts_irregular_intervals_total", help: "PCR intervals that were off the source's own rate.",
+		line: "irregular", text: "%v PCR intervals were off that rate", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Irregular })},
+	{json: "ts.lost_datagrams", metric: "ts_lost_datagrams_total", help: "RTP packets that never reached the input.",
+		line: "lost", text: "%v RTP packets before they reached us", quiet: true, value: stat(func(s *st) uint64 { return s.Lost })},
+}),
+	streamFigure{json: "ts.least_margin_ms", metric: "ts_least_dts_margin_seconds", help: "The least time by which a frame has beaten its DTS.", known: hasMargin,
+		line: "DTS margin", text: "at least %v", value: stat(func(s *st) time.Duration { return s.TS.LeastMargin.Round(time.Millisecond) })},
+	streamFigure{json: "ts.source_margin_ms", metric: "ts_source_dts_margin_seconds", help: "The same in the source.", known: hasMargin,
+		line: "DTS margin", text: "in the source, %v", aside: true, value: stat(func(s *st) time.Duration { return s.TS.SourceMargin.Round(time.Millisecond) })},
+	streamFigure{json: "late_frames", metric: "ts_late_frames_total", help: "Frames that missed both their DTS and their time in the source.",
+		known: func(v *View) bool { return isTS(v) || hasTS(v) }, line: "late", text: "%v frames", value: stat(func(s *st) uint64 { return s.TS.LateFrames })},
+	streamFigure{json: "clock_offset_ppm", metric: "ts_clock_offset_ratio", help: "How fast the source's clock runs against ours; 1e-6 is one ppm.", known: hasOffset,
+		line: "clock", text: "the source's runs at %+.1f ppm", value: stat(func(s *st) ppm { return ppm(s.TS.ClockOffset) })},
+)
+
+const gapHelp = "Recent gap error, as the pacing thread sees it."
+
+var timingFigures = []streamFigure{
+	{json: "delay_ms", metric: "stream_delay_seconds", help: "How long the latest packet waited.", value: stat(func(s *st) time.Duration { return s.Delay })},
+	{json: "max_delay_ms", metric: "stream_max_delay_seconds", help: "The longest that a packet has waited.",
+		line: "delay", text: "at most %v", quiet: true, value: stat(func(s *st) time.Duration { return s.MaxDelay })},
+	{json: "gap_error_us.p50", metric: "stream_gap_error_seconds", label: label{"percentile", "50"}, help: gapHelp, known: hasRecentGap,
+		value: stat(func(s *st) time.Duration { return s.RecentGapError.P50 })},
+	{json: "gap_error_us.p90", metric: "stream_gap_error_seconds", label: label{"percentile", "90"}, help: gapHelp, known: hasRecentGap,
+		value: stat(func(s *st) time.Duration { return s.RecentGapError.P90 })},
+	{json: "gap_error_us.p99", metric: "stream_gap_error_seconds", label: label{"percentile", "99"}, help: gapHelp, known: hasRecentGap,
+		value: stat(func(s *st) time.Duration { return s.RecentGapError.P99 })},
+	{line: "gap error", text: "p50 %v", known: hasGap, value: stat(func(s *st) time.Duration { return s.GapError.P50 })},
+	{line: "gap error", text: ", p90 %v", known: hasGap, value: stat(func(s *st) time.Duration { return s.GapError.P90 })},
+	{line: "gap error", text: ", p99 %v", known: hasGap, value: stat(func(s *st) time.Duration { return s.GapError.P99 })},
+	{line: "gap error", text: ", p99.9 %v", known: hasGap, value: stat(func(s *st) time.Duration { return s.GapError.P999 })},
+	{json: "written_off_ms", metric: "stream_written_off_seconds_total", help: "Time lost to stalls that was too long to repay.",
+		line: "stalls", text: "%v written off", quiet: true, value: stat(func(s *st) time.Duration { return s.WrittenOff })},
+}
+
+const rtcpHelp = "RTCP datagrams, by what became of them."
+
+var rtcpFigures = when(hasRTCP, []streamFigure{
+	{json: "rtcp.forwarded", metric: "rtcp_datagrams_total", label: label{"outcome", "forwarded"}, help: rtcpHelp,
+		line: "RTCP", text: "%v forwarded", value: stat(func(s *st) uint64 { return s.RTCP.Forwarded })},
+	{json: "rtcp.returned", metric: "rtcp_datagrams_total", label: label{"outcome", "returned"}, help: rtcpHelp,
+		line: "RTCP", text: ", %v returned", value: stat(func(s *st) uint64 { return s.RTCP.Returned })},
+	{json: "rtcp.limited", metric: "rtcp_datagrams_total", label: label{"outcome", "limited"}, help: rtcpHelp,
+		line: "RTCP", text: ", %v over the limit", value: stat(func(s *st) uint64 { return s.RTCP.Limited })},
+	{json: "rtcp.stray", metric: "rtcp_datagrams_total", label: label{"outcome", "stray"}, help: rtcpHelp,
+		line: "RTCP", text: ", %v stray", value: stat(func(s *st) uint64 { return s.RTCP.Stray })},
+})
+
+const inputDropHelp = "Datagrams that an input dropped, by cause."
+
+var inputFigures = []figure[stats.Input]{
+	{json: "received", metric: "input_received_datagrams_total", help: "Datagrams that reached an input.", value: func(in *stats.Input) any { return in.Received.Datagrams }},
+	{json: "received_bytes", metric: "input_received_bytes_total", help: "Bytes read from an input.", value: func(in *stats.Input) any { return in.Received.Bytes }},
+	{json: "dropped.kernel", metric: "input_dropped_datagrams_total", label: label{"cause", "kernel"}, help: inputDropHelp, value: func(in *stats.Input) any { return in.Kernel }},
+	{json: "dropped.filtered", metric: "input_dropped_datagrams_total", label: label{"cause", "filtered"}, help: inputDropHelp, value: func(in *stats.Input) any { return in.Filtered }},
+	{json: "silence_ms", metric: "input_silence_seconds", help: "How long it is since an input last had data.",
+		known: func(in *stats.Input) bool { return in.Received.Bytes > 0 }, value: func(in *stats.Input) any { return in.Silence }},
+}
+
+const outputDropHelp = "Datagrams that an output could not send."
+
+var outputFigures = []figure[stats.Output]{
+	{json: "sent", metric: "output_sent_datagrams_total", help: "Datagrams that an output took.", value: func(o *stats.Output) any { return o.Sent }},
+	{json: "congested", metric: "output_dropped_datagrams_total", label: label{"cause", "congested"}, help: outputDropHelp,
+		line: "output", text: "lost %v to congestion", value: func(o *stats.Output) any { return o.Full }},
+	{json: "failed", metric: "output_dropped_datagrams_total", label: label{"cause", "failed"}, help: outputDropHelp,
+		line: "output", text: " and %v to errors", value: func(o *stats.Output) any { return o.Failed }},
+	{json: "down", metric: "output_down", help: "Whether an output is down, and being tried again.", value: func(o *stats.Output) any { return o.Down }},
+}

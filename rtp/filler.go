@@ -34,8 +34,7 @@ type Filler struct {
 	// source's number for each of ours; for filler, that of the packet before.
 	shifts, sources [fillerMemory]uint16
 	missing         [fillerMemory]bool
-	stray           uint16
-	strayed         bool
+	restart         restartDetector
 }
 
 // SSRC returns the source being filled, if there is one yet.
@@ -47,10 +46,9 @@ func (f *Filler) Pass(packet []byte) {
 	if !ok {
 		return
 	}
-	// Two in a row from far back, that were not missing, are a source that has started over.
-	stray := int16(p.Sequence-f.last.Sequence) < -mostDisorder && !f.missing[p.Sequence%fillerMemory]
-	restarts := stray && f.strayed && p.Sequence == f.stray+1
-	if f.stray, f.strayed = p.Sequence, stray; !f.started || p.SSRC != f.last.SSRC || restarts {
+	// A packet from far back fits only if it was missing.
+	fits := int16(p.Sequence-f.last.Sequence) >= -mostDisorder || f.missing[p.Sequence%fillerMemory]
+	if f.restart.observe(p.Sequence, fits) || !f.started || p.SSRC != f.last.SSRC {
 		*f = Filler{started: true, last: p}
 		f.last.Sequence--
 	}

@@ -22,8 +22,8 @@ type Reorder struct {
 	opening  bool // nothing has been emitted yet, so it is not known where the sequence starts
 	next     uint16
 	accepted pacer.Time // when a packet last fitted the sequence
-	stray    uint16     // the last that did not
-	places   []place    // by sequence number; half lie ahead of next, half behind
+	restart  restartDetector
+	places   []place // by sequence number; half lie ahead of next, half behind
 	arrivals ring.Ring[arrival]
 	store    ring.Arena
 	holding  int
@@ -62,10 +62,11 @@ func (r *Reorder) place(sequence uint16) *place { return &r.places[int(sequence)
 func (r *Reorder) Put(now pacer.Time, p Packet) {
 	r.adoptIfEmpty()
 	ahead, window := int(int16(p.Sequence-r.next)), len(r.places)/2
-	if !r.started || ahead < 0 || ahead >= window {
-		// Two in a row mean that the sequence has jumped, unless they may just be slow.
-		jumped := p.Sequence == r.stray+1 && (ahead >= window || ahead < -window || now.Sub(r.accepted) > 2*r.wait)
-		if r.stray = p.Sequence; r.started && !jumped {
+	fits := r.started && ahead >= 0 && ahead < window
+	if restarted := r.restart.observe(p.Sequence, fits); !fits {
+		// Packets from just behind may only be slow, unless nothing has fitted for a while.
+		mayBeSlow := ahead < 0 && ahead >= -window && now.Sub(r.accepted) <= 2*r.wait
+		if r.started && (!restarted || mayBeSlow) {
 			r.drop(p.Sequence)
 			return
 		}

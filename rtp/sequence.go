@@ -16,8 +16,7 @@ type Sequence struct {
 
 	started         bool
 	lowest, highest int64
-	stray           uint16
-	strayed         bool
+	restart         restartDetector
 	seen            [sequenceMemory / 64]uint64
 }
 
@@ -29,8 +28,7 @@ func (s *Sequence) Observe(number uint16, likely int64) (skipped int) {
 	if wrapped := ahead + (likely-ahead+1<<15)>>16<<16; wrapped > ahead && likely < 1<<24 && max(wrapped-likely, likely-wrapped) < min(likely/8, 1<<13) {
 		ahead = wrapped
 	}
-	restarts := s.strayed && number == s.stray+1
-	s.strayed = false
+	restarts := s.restart.observe(number, !s.started || ahead > -sequenceMemory)
 	if !s.started || restarts {
 		s.seen, s.lowest, s.highest = [len(s.seen)]uint64{}, int64(number), int64(number)
 		if s.mark(s.highest); restarts {
@@ -52,7 +50,6 @@ func (s *Sequence) Observe(number uint16, likely int64) (skipped int) {
 		return int(ahead - 1)
 	case ahead <= -sequenceMemory:
 		s.Reordered++
-		s.stray, s.strayed = number, true
 	case s.mark(n):
 		s.Duplicates++
 	case n < s.lowest:

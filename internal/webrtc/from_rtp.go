@@ -7,6 +7,7 @@ import (
 	"github.com/pion/rtcp"
 
 	"evenflow/internal/media"
+	"evenflow/internal/takeover"
 	"evenflow/internal/timer"
 	"evenflow/pacer"
 	"evenflow/rtp"
@@ -17,8 +18,6 @@ const (
 	reorderSpace = 2 << 20
 	// largestFrame bounds the memory of a frame that never ends.
 	largestFrame = 8 << 20
-	// Another SSRC takes a track over once the first has been silent for handover.
-	handover = 250 * time.Millisecond
 
 	needsCodec = "the RTP's codec is not known: give an SDP file as the input, or name the codec with --codec"
 )
@@ -91,8 +90,7 @@ type assembler struct {
 	reorder *rtp.Reorder
 	repack  repacker
 
-	ssrc     uint32
-	heard    pacer.Time
+	sender   takeover.Lock[uint32] // by SSRC
 	restarts bool
 	lost     uint64
 
@@ -109,7 +107,7 @@ type assembler struct {
 }
 
 func newAssembler(s *rtpSource, f media.Format) *assembler {
-	a := &assembler{source: s, format: f, kind: indexOf(f.Codec), repack: newRepacker(f)}
+	a := &assembler{source: s, format: f, kind: indexOf(f.Codec), repack: newRepacker(f), sender: takeover.Lock[uint32]{Silence: takeover.Usual}}
 	a.reorder = rtp.NewReorder(reorderWait, reorderSpace, func(datagram []byte, _ pacer.Time) {
 		p, _ := rtp.Parse(datagram)
 		a.take(p)
@@ -118,24 +116,26 @@ func newAssembler(s *rtpSource, f media.Format) *assembler {
 }
 
 func (a *assembler) put(now pacer.Time, p rtp.Packet, datagram []byte) {
-	if p.SSRC != a.ssrc || a.heard == 0 {
-		if a.heard != 0 && now.Sub(a.heard) < handover {
-			return
-		}
+	if !a.sender.Admits(now, p.SSRC) {
+		return
+	}
+	if !a.sender.HeldBy(p.SSRC) {
 		a.reorder.Reset()
-		if a.heard != 0 {
+		if _, hadSender := a.sender.Holder(); hadSender {
 			a.anchoredAt, a.source.ours = time.Time{}, time.Time{}
 		}
-		a.ssrc, a.restarts, a.payloads, a.size = p.SSRC, true, nil, 0
+		a.restarts, a.payloads, a.size = true, nil, 0
 	}
-	a.heard, p.Payload = now, datagram
+	a.sender.Hear(now, p.SSRC)
+	p.Payload = datagram
 	a.reorder.Put(now, p)
 }
 
 func (a *assembler) noteReports(compound []byte) {
 	packets, _ := rtcp.Unmarshal(compound)
+	ssrc, hasSender := a.sender.Holder()
 	for _, p := range packets {
-		if report, ok := p.(*rtcp.SenderReport); ok && (report.SSRC == a.ssrc || a.heard == 0) {
+		if report, ok := p.(*rtcp.SenderReport); ok && (report.SSRC == ssrc || !hasSender) {
 			a.anchor, a.anchoredAt = report.RTPTime, a.source.localTime(fromNTP(report.NTPTime))
 		}
 	}

@@ -24,6 +24,7 @@ import (
 
 	"evenflow/internal/endpoint"
 	"evenflow/internal/media"
+	"evenflow/internal/takeover"
 	"evenflow/internal/timer"
 	"evenflow/pacer"
 	"evenflow/rtp"
@@ -57,10 +58,9 @@ type Ingest struct {
 	packets  chan Packet
 	closed   chan struct{}
 	wantsKey *atomic.Bool
-	heard    atomic.Int64 // a pacer.Time
 
 	state     sync.Mutex
-	publisher *session
+	publisher takeover.Lock[*session]
 	codec     media.Codec // of the last video
 	tracks    [media.Tracks]splice
 }
@@ -83,6 +83,7 @@ type splice struct {
 func (h *Hub) Ingest(a endpoint.Web, settings ServerSettings, token string, rate pacer.Bitrate, wantsKey *atomic.Bool, describe func([]media.Format)) (in *Ingest, err error) {
 	in = &Ingest{wantsKey: wantsKey, describe: describe, packets: make(chan Packet, ingestBacklog), closed: make(chan struct{})}
 	in.SetRate(rate)
+	in.publisher.Silence = replaceAfter
 	const sessions = 4 // the publisher, and a few that are trying to be
 	in.page, in.token, in.limit, in.sessions, in.negotiate = bytes.Replace(page, []byte("ROLE"), []byte("publish"), 1), token, sessions, map[string]*session{}, in.admitPublisher
 	for i := range in.tracks {
@@ -117,8 +118,7 @@ func (in *Ingest) admitPublisher(s *session, offer string) (string, error) {
 		return "", err
 	}
 	// A page that was reloaded has only just fallen silent.
-	silence := func() time.Duration { return timer.Now().Sub(pacer.Time(in.heard.Load())) }
-	if time.Sleep(replaceAfter - silence()); silence() < replaceAfter {
+	if time.Sleep(in.freeIn()); in.freeIn() > 0 {
 		return "", refuse(http.StatusConflict, "someone is publishing here already")
 	}
 	pc, err := in.connectPublisher(s, formats)
@@ -140,17 +140,25 @@ func (in *Ingest) admitPublisher(s *session, offer string) (string, error) {
 	return text, nil
 }
 
+// freeIn returns how long it is until another publisher may take over.
+func (in *Ingest) freeIn() time.Duration {
+	in.state.Lock()
+	defer in.state.Unlock()
+	return in.publisher.FreeIn(timer.Now())
+}
+
 // takeOver makes a session the publisher. That waits for its first media, so that an offer alone disturbs nothing.
 func (in *Ingest) takeOver(s *session, formats []media.Format) {
 	in.state.Lock()
 	defer in.state.Unlock()
-	if in.publisher == s {
+	if in.publisher.HeldBy(s) {
 		return
 	}
-	if in.publisher != nil {
-		in.publisher.end()
+	if last, ok := in.publisher.Holder(); ok {
+		last.end()
 	}
-	in.publisher, in.codec = s, formats[media.Main].Codec
+	in.publisher.Hear(timer.Now(), s)
+	in.codec = formats[media.Main].Codec
 	in.describe(formats)
 }
 
@@ -249,7 +257,10 @@ func (in *Ingest) askForKeyFrames(s *session, pc *pion.PeerConnection, ssrc uint
 func (in *Ingest) passMedia(s *session, t media.Track, f media.Format, remote *pion.TrackRemote) {
 	reorder := rtp.NewReorder(repairWait, reorderSpace, func(datagram []byte, _ pacer.Time) {
 		p, _ := rtp.Parse(datagram)
-		in.emit(s, t, func(to *splice) []byte { return to.join(s, f, p) })
+		in.emit(s, t, func(to *splice) []byte {
+			in.publisher.Hear(timer.Now(), s)
+			return to.join(s, f, p)
+		})
 	})
 	buffer := make([]byte, 1<<16)
 	for {
@@ -263,7 +274,6 @@ func (in *Ingest) passMedia(s *session, t media.Track, f media.Format, remote *p
 			return
 		}
 		if p, ok := rtp.Parse(buffer[:n]); ok {
-			in.heard.Store(int64(timer.Now()))
 			p.Payload = buffer[:n]
 			reorder.Put(timer.Now(), p)
 		}
@@ -291,7 +301,7 @@ func (in *Ingest) passReports(s *session, t media.Track, receiver *pion.RTPRecei
 func (in *Ingest) emit(s *session, t media.Track, build func(*splice) []byte) {
 	var data []byte
 	in.state.Lock()
-	if in.publisher == s {
+	if in.publisher.HeldBy(s) {
 		data = build(&in.tracks[t])
 	}
 	in.state.Unlock()

@@ -7,6 +7,7 @@ import (
 	pionrtp "github.com/pion/rtp"
 
 	"evenflow/internal/engine"
+	"evenflow/internal/shape"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -21,9 +22,6 @@ const (
 	remembered = 2048
 	// resendAfter keeps a viewer that asks too often from spending its rate on one packet.
 	resendAfter = 20 * time.Millisecond
-
-	// idleAfter is how long without a frame ends the padding.
-	idleAfter = time.Second
 )
 
 // Audio goes first, then retransmissions, then video.
@@ -66,8 +64,7 @@ type viewer struct {
 	queued   [kinds]pacer.Size
 	resends  pacer.Size
 	needsKey bool
-	fed      pacer.Time
-	padding  bool // it is keeping the line busy
+	padding  shape.Padding
 
 	prepared outgoing
 	history  [remembered]outgoing
@@ -108,12 +105,18 @@ func (v *viewer) push(now pacer.Time, kind int, f *frame) {
 		v.enqueue(now, outgoing{frame: f, index: i, kind: kind}, [kinds]pacer.Priority{videoPriority, audioPriority}[kind])
 	}
 	v.queued[kind] += size
-	v.fed = now
+	v.padding.Hear(now)
+}
+
+// pads reports whether the viewer's line is being kept busy. Padding needs a video frame to follow.
+func (v *viewer) pads() bool {
+	t := v.tracks[video]
+	return v.pacing.Fill && t != nil && t.latest != nil && v.padding.Active()
 }
 
 func (v *viewer) enqueue(now pacer.Time, o outgoing, p pacer.Priority) {
-	if v.padding {
-		now = min(now, v.bucket.Line().Due()) // the line was never idle
+	if v.pads() {
+		now = v.padding.IdleUntil(now, v.bucket.Line())
 	}
 	_ = v.bucket.PushAt(now, o, o.size(), p)
 }
@@ -131,7 +134,7 @@ func (v *viewer) resend(now pacer.Time, number uint16) {
 
 // Due implements engine.Flow.
 func (v *viewer) Due() pacer.Time {
-	if v.padding {
+	if v.pads() {
 		return v.bucket.Line().Due()
 	}
 	return v.bucket.Due()
@@ -141,9 +144,8 @@ func (v *viewer) Due() pacer.Time {
 func (v *viewer) Prepare(at pacer.Time) (engine.Offer, bool) {
 	var queued bool
 	v.prepared, queued = v.bucket.Peek()
-	t := v.tracks[video]
-	v.padding = v.pacing.Fill && t != nil && t.latest != nil && at.Sub(v.fed) < idleAfter
-	return engine.Offer{Size: v.prepared.size() + ipAndUDP, Rate: v.pacing.Rate.Rate(), Priority: v.pacing.Priority}, queued || v.padding
+	v.padding.Expire(at)
+	return engine.Offer{Size: v.prepared.size() + ipAndUDP, Rate: v.pacing.Rate.Rate(), Priority: v.pacing.Priority}, queued || v.pads()
 }
 
 // Stage implements engine.Flow.

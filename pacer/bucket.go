@@ -7,8 +7,8 @@ import (
 	"evenflow/internal/ring"
 )
 
-// ErrFull is the answer to an item that finds no room. Nothing that was
-// accepted earlier is dropped for it.
+// ErrFull is returned when the bucket has no room for an item. Items that were accepted earlier are
+// never dropped to make room.
 var ErrFull = errors.New("pacer: the bucket is full")
 
 // Bucket is a bounded queue that drains at a fixed rate. It has no goroutine,
@@ -23,9 +23,10 @@ type Bucket[T any] struct {
 	count    int
 	level    Size
 	capacity Size
-	fixed    bool // the lanes may not grow
+	fixed    bool // Config.MaxItems is set, so the lanes may not grow
 }
 
+// lane is the queue of one priority.
 type lane[T any] struct {
 	items ring.Chain[sized[T]]
 	level Size
@@ -36,8 +37,8 @@ type sized[T any] struct {
 	size Size
 }
 
-// NewBucket returns an empty bucket. It panics if c has no rate. If c limits the
-// number of items, name the priorities other than Normal that need places.
+// NewBucket returns an empty bucket. It panics if c has no rate. If c.MaxItems is set, only Normal and
+// the priorities listed in others get any room.
 func NewBucket[T any](c Config, others ...Priority) *Bucket[T] {
 	b := &Bucket[T]{line: NewLine(c), capacity: c.Capacity, fixed: c.MaxItems > 0}
 	for _, p := range append(others, Normal) {
@@ -46,8 +47,8 @@ func NewBucket[T any](c Config, others ...Priority) *Bucket[T] {
 	return b
 }
 
-// Fits reports whether an item would be accepted. One that finds the bucket
-// empty and the line free does not wait, so it fits whatever its size.
+// Fits reports whether an item would be accepted. An item that arrives while the bucket is empty and
+// the line is free can leave at once, so it fits whatever its size.
 func (b *Bucket[T]) Fits(now Time, size Size, p Priority) bool {
 	l := &b.lanes[p.rank()]
 	if size < 0 || b.fixed && l.items.Free() == 0 {
@@ -107,7 +108,7 @@ func (b *Bucket[T]) Pop(now Time) (item T, ok bool) {
 	}
 	item, _ = b.Peek()
 	l, size := b.peeked, b.peeked.items.At(0).size
-	*l.items.At(0) = sized[T]{} // let the collector have it
+	*l.items.At(0) = sized[T]{} // drop the reference, so that it can be garbage collected
 	l.items.PopFront()
 	l.level -= size
 	b.level -= size
@@ -117,11 +118,13 @@ func (b *Bucket[T]) Pop(now Time) (item T, ok bool) {
 	return item, true
 }
 
-// Line returns the bucket's schedule: to [Line.Hold] it, or to send filler on it while the bucket is empty.
+// Line returns the bucket's schedule. Use it to call [Line.Hold], or to account for padding that is
+// sent while the bucket is empty.
 func (b *Bucket[T]) Line() *Line { return &b.line }
 
-// Adopt gives a running bucket the settings and the memory of an unused one. All that
-// waits stays, even beyond the new capacity. Nothing is copied, so it is quick at any level.
+// Adopt reconfigures a running bucket by taking over the settings and the memory of fresh, which must
+// be unused. Queued items stay, even beyond the new capacity, and are not copied, so it is quick
+// however many there are.
 func (b *Bucket[T]) Adopt(fresh *Bucket[T]) {
 	b.line.rate, b.line.carry, b.line.burst, b.line.tolerance = fresh.line.rate, 0, fresh.line.burst, fresh.line.tolerance
 	b.line.credit = min(b.line.credit, b.line.burst)

@@ -221,15 +221,15 @@ func TestCrowdedCallerKeepsTheRateWithoutClumps(t *testing.T) {
 			}
 			// lead is how far the output is ahead of a line that runs 5% fast.
 			lead += gap*100/105 - now.Sub(previous)
-			if leastLead = min(leastLead, lead); now.Sub(previous) <= gap/2 || lead-leastLead > mostHurried {
+			if leastLead = min(leastLead, lead); now.Sub(previous) <= gap/2 || lead-leastLead > maxCatchUp {
 				t.Fatalf("gap %d is %v, and %v ahead of 5%% over the rate", i, now.Sub(previous), lead-leastLead)
 			}
 			line.Hold(Wait{Crowded: true})
 			line.Send(now, 100)
 			previous = now
 		}
-		if owed := line.Due().Sub(line.Scheduled()); owed > hurryFrom+2*stall || line.WrittenOff() > 0 {
-			t.Fatalf("%v is owed, and %v was written off", owed, line.WrittenOff())
+		if debt := line.Due().Sub(line.Scheduled()); debt > catchUpDebt+2*stall || line.WrittenOff() > 0 {
+			t.Fatalf("%v is owed, and %v was written off", debt, line.WrittenOff())
 		}
 	})
 }
@@ -244,12 +244,12 @@ func TestCallerThatSeldomRunsBurstsRatherThanLosesTime(t *testing.T) {
 			line.Send(now, 1000)
 		}
 	}
-	if line.WrittenOff() > 0 || sent < 10_000-int((rushFrom+30*ms)/ms) {
+	if line.WrittenOff() > 0 || sent < 10_000-int((burstDebt+30*ms)/ms) {
 		t.Fatalf("sent %d of 10000, and wrote off %v", sent, line.WrittenOff())
 	}
 }
 
-func TestStopEarnsNoHurryEvenOnACrowdedCPU(t *testing.T) {
+func TestLongStallIsRepaidSlowlyEvenOnACrowdedCPU(t *testing.T) {
 	line := NewLine(Config{Rate: thousandAMillisecond})
 	line.Resume(0)
 	line.Hold(Wait{Crowded: true})

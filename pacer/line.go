@@ -5,63 +5,68 @@ import (
 	"time"
 )
 
-// MaxDebt is the most lost time that a Line repays. The rest is written off.
+// MaxDebt is the furthest that a Line can fall behind its schedule and still catch up. Time lost
+// beyond that is never made up; [Line.WrittenOff] counts it.
 const MaxDebt = 250 * time.Millisecond
 
+// Debt is how far a Line is behind its schedule. It is repaid by shortening the gaps between items.
 const (
-	// A gap that repays debt keeps at least 20/21 of its length: 5% over the rate.
-	gapShare = 21
-	// Within that, each gap repays a share of the debt, so that one late item
-	// does not make the next one just as early. The last of it goes in steps
-	// too small to matter. A gap whose whole 5% is under slight repays that.
-	debtShare     = 16
-	leastRepaying = time.Microsecond
-	slight        = 6 * time.Microsecond
+	// A gap is normally shortened by at most 1/gapDivisor, which is 5% over the rate.
+	gapDivisor = 21
+	// Within that limit, a gap repays only 1/debtDivisor of the debt, so that one late item does not
+	// make the next one just as early. It repays at least minRepayment, so that the debt does reach
+	// zero. If the 5% limit is no more than smallRepayment, the gap uses all of it.
+	debtDivisor    = 16
+	minRepayment   = time.Microsecond
+	smallRepayment = 6 * time.Microsecond
 
-	// Beyond hurryFrom of debt, a crowded caller makes up each new stall before the
-	// next comes, in gaps that keep over half their length. Beyond rushFrom even that
-	// has failed, and a burst is better than the loss that is near.
-	hurryFrom      = 25 * time.Millisecond
-	hurriedPercent = 45
-	rushFrom       = 100 * time.Millisecond
-	// A stall over mostHurried is a stop, and no more than that is hurried at a time.
-	mostHurried = 100 * time.Millisecond
+	// When the caller is short of CPU (see Wait.Crowded) and the debt is over catchUpDebt, each new
+	// stall is made up faster, before the next one comes: gaps are shortened by up to catchUpPercent.
+	// Over burstDebt even that has failed, so gaps may shrink to nothing, because a burst is better
+	// than the loss that would soon follow.
+	catchUpDebt    = 25 * time.Millisecond
+	catchUpPercent = 45
+	burstDebt      = 100 * time.Millisecond
+	// maxCatchUp is the most debt that can be waiting for this faster repayment. A single stall longer
+	// than that counts as a stop, not as a shortage of CPU, and is repaid at the normal 5%.
+	maxCatchUp = 100 * time.Millisecond
 )
 
-// Config describes a bucket. A [Line] uses all but the two limits on the queue.
+// Config describes a bucket. A [Line] has no queue, so it ignores Capacity and MaxItems.
 type Config struct {
 	// Rate is how fast work leaves.
 	Rate Rate
 	// Capacity is the most work that may wait.
 	Capacity Size
-	// MaxItems, if set, also limits how many items may wait. Their places are
-	// then reserved at the start, and the bucket never allocates again.
+	// MaxItems, if set, also limits how many items may wait. Memory for them is then allocated at the
+	// start, and the bucket never allocates again.
 	MaxItems int
 	// Burst is how far work may run ahead of the rate after idle time, as in a
 	// token bucket. At zero, idle time earns nothing.
 	Burst Size
-	// Tolerance is how late the caller's timer is as a matter of course.
-	// Lateness up to it is made good at once. Without that, a timer whose
-	// error passes 5% of the gap could never hold the rate.
+	// Tolerance is how late the caller's timer routinely fires. Lateness up to this much is made up in
+	// full in the next gap; otherwise a timer whose error is over 5% of the gap could never hold the
+	// rate.
 	Tolerance time.Duration
 }
 
 // Line decides when work may leave. Each item occupies the line for its size
 // over the rate, and the next may go when the line is free.
 //
-// Time lost to a late caller while work waited is repaid at no more than 5%
-// over the rate, so a stall costs neither rate nor a burst. [Wait] has the one exception.
+// If the caller is late while work is waiting, the line catches up at no more than 5% over the rate,
+// so a stall neither lowers the mean rate nor causes a burst. The one exception is a caller that is
+// short of CPU: see Crowded in [Wait].
 type Line struct {
 	rate             Rate
 	burst, tolerance time.Duration
 
 	scheduled  Time          // when the line would be free had the caller never been late
 	carry      uint64        // the fraction of a nanosecond beyond scheduled
-	soonest    Time          // the limit that repaying puts on the next item
-	credit     time.Duration // burst allowance in hand
-	excused    time.Duration // of the next send's lateness
+	soonest    Time          // the earliest that the next item may leave while debt is being repaid
+	credit     time.Duration // the unused part of the burst allowance
+	linkWait   time.Duration // how long the next item waited for a Link, which is not lateness
 	crowded    bool
-	hurry      time.Duration // of the debt, what need not keep to 5%
+	catchUp    time.Duration // the part of the debt that may be repaid faster than 5%
 	writtenOff time.Duration
 }
 
@@ -82,19 +87,19 @@ func NewLine(c Config) Line {
 func (l *Line) Resume(now Time) {
 	if idle := now.Sub(l.Due()); idle > 0 {
 		l.credit += min(idle, l.burst-l.credit)
-		l.scheduled, l.carry, l.soonest, l.hurry = now, 0, now, 0
+		l.scheduled, l.carry, l.soonest, l.catchUp = now, 0, now, 0
 	}
 }
 
 // Due returns when the next item may leave.
 func (l *Line) Due() Time { return max(l.scheduled, l.soonest) }
 
-// Scheduled returns when the next item would leave if nothing were owed.
+// Scheduled returns when the next item would leave if the line had no lost time to make up.
 func (l *Line) Scheduled() Time { return l.scheduled }
 
 // Send records that an item left at now, which is not before [Line.Due].
 func (l *Line) Send(now Time, size Size) {
-	now, l.excused = now.Add(-l.excused), 0
+	now, l.linkWait = now.Add(-l.linkWait), 0
 	if excess := now.Sub(l.scheduled) - MaxDebt; excess > 0 {
 		l.writtenOff += excess
 		l.scheduled = l.scheduled.Add(excess)
@@ -112,42 +117,43 @@ func (l *Line) Send(now Time, size Size) {
 // repay returns how much shorter to make a gap that began at the given time.
 func (l *Line) repay(began Time, gap time.Duration) time.Duration {
 	debt := began.Sub(l.scheduled)
-	if stall := began.Sub(l.soonest); l.crowded && debt > hurryFrom && stall <= mostHurried {
-		l.hurry = min(l.hurry+stall, mostHurried)
+	if stall := began.Sub(l.soonest); l.crowded && debt > catchUpDebt && stall <= maxCatchUp {
+		l.catchUp = min(l.catchUp+stall, maxCatchUp)
 	}
-	gently := gap / gapShare
-	if gently > slight {
-		gently = min(gently, max(debt/debtShare, leastRepaying))
+	normal := gap / gapDivisor
+	if normal > smallRepayment {
+		normal = min(normal, max(debt/debtDivisor, minRepayment))
 	}
-	most := gap / 100 * hurriedPercent
-	if debt > rushFrom {
-		most = gap
+	limit := gap / 100 * catchUpPercent
+	if debt > burstDebt {
+		limit = gap
 	}
-	hurried := min(l.hurry, max(most-gently, 0))
-	l.hurry -= hurried
-	return gently + hurried
+	extra := min(l.catchUp, max(limit-normal, 0))
+	l.catchUp -= extra
+	return normal + extra
 }
 
-// Wait is what kept an item beyond its due time.
+// Wait describes why an item is leaving after its due time.
 type Wait struct {
-	// Held is how long after its due time a [Link] came free for it.
+	// Held is how long the item waited for a [Link] after it was due.
 	Held time.Duration
-	// Credit is how much work its flow may make up at once: one item of the largest on the link.
+	// Credit limits how much of Held the flow may make up, as an amount of work. It is the size of the
+	// largest recent item on the link.
 	Credit Size
-	// Crowded says that the caller keeps being made to wait for a CPU, for more
-	// time than 5% could repay. Rather than fall ever further behind, the line then
-	// makes up each stall of up to 100 ms: at 1.8 times the rate or, once that far behind, at once.
+	// Crowded says that the caller keeps waiting for a CPU, and loses more time than running 5% over
+	// the rate can make up. So as not to fall ever further behind, the line then makes up each stall
+	// of up to 100 ms at 1.8 times the rate, or in a burst once it is over 100 ms behind.
 	Crowded bool
 }
 
-// Hold tells the line how the next item to be sent has waited. A wait for a [Link]
-// is not lateness: the next due time still follows from this one's. Time beyond
-// the wait's credit was the link's to give to others, and is not made up.
+// Hold tells the line why the next item to be sent was delayed. Waiting for a [Link] does not count as
+// lateness, so the following item's due time is still counted from this one's. Any wait beyond
+// w.Credit was other flows' share of the link, and is not made up.
 func (l *Line) Hold(w Wait) {
 	l.crowded = w.Crowded
 	if w.Held > 0 {
-		l.excused = min(w.Held, l.rate.TimeFor(w.Credit))
-		lost := w.Held - l.excused
+		l.linkWait = min(w.Held, l.rate.TimeFor(w.Credit))
+		lost := w.Held - l.linkWait
 		l.scheduled, l.soonest = l.scheduled.Add(lost), l.soonest.Add(lost)
 	}
 }

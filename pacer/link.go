@@ -8,36 +8,39 @@ import (
 // Priority says which of several waiting items goes first.
 type Priority int
 
-// The priorities, from last to first.
+// The priorities, from lowest to highest.
 const (
 	Low Priority = iota - 1
 	Normal
 	High
-	// Reserved is for constant-rate flows on a [Link], whose sum the caller keeps within its rate.
+	// Reserved is for constant-rate flows on a [Link]. The caller must keep the sum of their rates
+	// within the link's.
 	Reserved
 
 	priorities = int(Reserved-Low) + 1
 )
 
-// rank is a priority's place in an array, first to last.
+// rank returns a priority's index in an array that has the highest priority first.
 func (p Priority) rank() int { return int(Reserved - p) }
 
-// mostOwed is the furthest that a flow can be behind its equals, in items of the largest size.
-const mostOwed = 16
+// maxLagItems limits how far a flow can be behind others of its priority, and so how much it can later
+// catch up. It is counted in items of the largest recent size.
+const maxLagItems = 16
 
 // Link shares one rate among flows that each have a bucket of their own. A flow
 // offers its next item when that is due, and the link says whose turn it is.
 //
-// A higher priority goes first, so it waits only for the item that is leaving.
-// Equals share by size. The link is never idle while an item waits, and it never
-// runs over its rate: unlike a [Line], it does not repay lost time.
+// A higher priority goes first, so it waits only for the item that is leaving. Flows of the same
+// priority share the link equally by size, not by number of items. The link is never idle while an
+// item waits, and it never runs over its rate: unlike a [Line], it does not repay lost time.
 type Link[T any] struct {
 	line    Line
-	queues  [priorities]turns[T]
+	queues  [priorities]memberHeap[T]
 	waiting int
 
-	// Time in which the link stood idle because its caller was late: in all, and
-	// the last stretch of it. That holds up every flow, but is no wait for the link.
+	// stalled is the total time that the link stood idle because its caller was late. The latest such
+	// stall lasted lastStall and ended at resumed. Stalls delay every flow, but are left out of
+	// Wait.Held.
 	stalled, lastStall time.Duration
 	resumed            Time
 
@@ -49,19 +52,19 @@ type Link[T any] struct {
 // Member is a flow on a Link. It has at most one item waiting there.
 type Member[T any] struct {
 	Flow T
-	// Rate is the flow's own.
+	// Rate is the rate of the flow's own bucket.
 	Rate Rate
 
 	priority Priority
 	size     Size
 	due      Time
-	stalled  time.Duration // the link's, at due
-	// A flow that has had less than its equals is owed. Those that are go first, by
-	// their deadline, so that each keeps its own rate as closely as can be.
-	owed     bool
+	stalled  time.Duration // the value of Link.stalled when the item fell due
+	// behind is set if the flow has been served less than others of its priority. Such flows go first,
+	// earliest deadline first, so that each keeps as close to its own rate as it can.
+	behind   bool
 	deadline Time
-	// served is how far this flow has got, on a scale of size that its equals
-	// share. The one that is furthest behind goes next (start-time fair queueing).
+	// served is the flow's virtual time in start-time fair queueing: it grows by the size of each item
+	// sent. Among flows that are not behind, the one with the lowest goes next.
 	served  Size
 	index   int
 	waiting bool
@@ -79,7 +82,8 @@ func (l *Link[T]) SetRate(r Rate) { l.line.SetRate(r) }
 func (l *Link[T]) Offer(m *Member[T], due Time, size Size, p Priority) {
 	if l.waiting == 0 {
 		if due > l.line.Due() {
-			l.queues[p.rank()].served += mostOwed * l.credit() // the link itself had room to spare
+			// The link has been idle, so advance virtual time: past use need not count against any flow.
+			l.queues[p.rank()].served += maxLagItems * l.largestRecent()
 		}
 		l.line.Resume(due)
 	}
@@ -88,9 +92,10 @@ func (l *Link[T]) Offer(m *Member[T], due Time, size Size, p Priority) {
 	if p != m.priority {
 		m.served = q.served
 	}
-	// A flow that its own rate held back keeps its claim, up to a limit. So does one that was idle.
-	m.served = max(m.served, q.served-mostOwed*l.credit())
-	m.owed, m.deadline = m.served < q.served, due.Add(m.Rate.TimeFor(size))
+	// A flow that was idle, or held back by its own rate, may catch up on the share that it did not
+	// use, up to maxLagItems.
+	m.served = max(m.served, q.served-maxLagItems*l.largestRecent())
+	m.behind, m.deadline = m.served < q.served, due.Add(m.Rate.TimeFor(size))
 	m.priority, m.size, m.due, m.waiting = p, size, due, true
 	m.stalled = l.stalled - min(max(l.resumed.Sub(due), 0), l.lastStall)
 	heap.Push(q, m)
@@ -121,7 +126,7 @@ func (l *Link[T]) Peek() *Member[T] {
 	return nil
 }
 
-// Due returns when that member may send, or [Never] if there is none.
+// Due returns when the member from [Link.Peek] may send, or [Never] if there is none.
 func (l *Link[T]) Due() Time {
 	if l.waiting == 0 {
 		return Never
@@ -141,9 +146,10 @@ func (l *Link[T]) Pop(now Time) Wait {
 	q := &l.queues[m.priority.rank()]
 	q.served = max(q.served, m.served)
 	m.served += m.size
-	// Priorities with nothing waiting have room to spare, so none of their flows is ahead of its share.
+	// Every higher priority has nothing waiting, so its flows have had all that they asked for.
+	// Advance its virtual time, so that none of them counts as ahead of its share.
 	for i := range m.priority.rank() {
-		l.queues[i].served += m.size * mostOwed
+		l.queues[i].served += m.size * maxLagItems
 	}
 
 	if now.Sub(l.second).Abs() > time.Second {
@@ -151,10 +157,10 @@ func (l *Link[T]) Pop(now Time) Wait {
 	}
 	l.largest = max(l.largest, m.size)
 	l.Charge(now, m.size)
-	return Wait{Held: held, Credit: l.credit()}
+	return Wait{Held: held, Credit: l.largestRecent()}
 }
 
-// Occupy says that something else has had the link until the given time.
+// Occupy marks the link as busy until the given time, with traffic that it did not schedule.
 func (l *Link[T]) Occupy(until Time) { l.line.Resume(until) }
 
 // Charge accounts for work that was sent at now without waiting for its turn.
@@ -163,38 +169,38 @@ func (l *Link[T]) Charge(now Time, size Size) {
 	l.line.Send(l.line.Due(), size)
 }
 
-func (l *Link[T]) credit() Size { return max(l.largest, l.largestBefore) }
+func (l *Link[T]) largestRecent() Size { return max(l.largest, l.largestBefore) }
 
-// turns is a heap of the members of one priority.
-type turns[T any] struct {
+// memberHeap holds the waiting members of one priority, with the next to send on top.
+type memberHeap[T any] struct {
 	members []*Member[T]
-	served  Size
+	served  Size // this priority's virtual time
 }
 
-func (t *turns[T]) Len() int { return len(t.members) }
+func (t *memberHeap[T]) Len() int { return len(t.members) }
 
-func (t *turns[T]) Less(i, j int) bool {
+func (t *memberHeap[T]) Less(i, j int) bool {
 	a, b := t.members[i], t.members[j]
 	switch {
-	case a.owed != b.owed:
-		return a.owed
-	case a.owed || a.served == b.served:
+	case a.behind != b.behind:
+		return a.behind
+	case a.behind || a.served == b.served:
 		return a.deadline < b.deadline
 	}
 	return a.served < b.served
 }
 
-func (t *turns[T]) Swap(i, j int) {
+func (t *memberHeap[T]) Swap(i, j int) {
 	t.members[i], t.members[j] = t.members[j], t.members[i]
 	t.members[i].index, t.members[j].index = i, j
 }
 
-func (t *turns[T]) Push(x any) {
+func (t *memberHeap[T]) Push(x any) {
 	m := x.(*Member[T])
 	m.index, t.members = len(t.members), append(t.members, m)
 }
 
-func (t *turns[T]) Pop() any {
+func (t *memberHeap[T]) Pop() any {
 	last := len(t.members) - 1
 	m := t.members[last]
 	t.members[last], t.members = nil, t.members[:last]

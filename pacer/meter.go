@@ -26,7 +26,8 @@ func (m *Meter) Allow(now Time, size Size) bool {
 	return true
 }
 
-// Level returns the level at now, rounded up. A time before the last one leaks nothing.
+// Level drains the meter up to now and returns its level, rounded up. A time earlier than that of a
+// previous call drains nothing.
 func (m *Meter) Level(now Time) Size {
 	if now > m.last {
 		gone, fraction := mulAddDiv(uint64(now-m.last), m.rate.amount, m.leaked, m.rate.period)

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// ErrClosed is the answer to an item submitted after [Queue.Close].
+// ErrClosed is returned for an item submitted after [Queue.Close].
 var ErrClosed = errors.New("pacer: the queue is closed")
 
 // MaxRunning is how many calls of a Queue's function may be unfinished. At that
@@ -53,7 +53,7 @@ func (q *Queue[T]) Submit(item T, size Size) error {
 		return ErrClosed
 	}
 	if q.bucket.Len() == 0 {
-		q.nudge()
+		q.wakeUp()
 	}
 	return q.bucket.Push(q.now(), item, size)
 }
@@ -64,13 +64,13 @@ func (q *Queue[T]) Close() {
 	q.mu.Lock()
 	q.closed = true
 	q.mu.Unlock()
-	q.nudge()
+	q.wakeUp()
 	<-q.done
 }
 
 func (q *Queue[T]) now() Time { return Time(time.Since(q.origin)) }
 
-func (q *Queue[T]) nudge() {
+func (q *Queue[T]) wakeUp() {
 	select {
 	case q.wake <- struct{}{}:
 	default:

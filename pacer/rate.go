@@ -62,7 +62,8 @@ const largest = 1 << 61
 func mulAddDiv(a, b, c, d uint64) (quotient, remainder uint64) {
 	hi, lo := bits.Mul64(a, b)
 	lo, overflow := bits.Add64(lo, c, 0)
-	if hi += overflow; hi >= d {
+	hi += overflow
+	if hi >= d {
 		return largest, 0
 	}
 	quotient, remainder = bits.Div64(hi, lo, d)

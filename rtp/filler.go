@@ -8,15 +8,17 @@ import (
 )
 
 const (
-	// MaxPadding is the most that one packet can carry.
+	// MaxPadding is the most padding that one packet can carry, in bytes.
 	MaxPadding = 255
 	// FillerSize is the size of a packet of nothing but padding.
 	FillerSize = HeaderSize + MaxPadding
 
-	// fillerMemory is how many sequence numbers back a late packet or a NACK is still mapped rightly.
+	// fillerMemory is how many recent sequence numbers are remembered, for renumbering late packets
+	// and NACKs.
 	fillerMemory = 1 << 13
-	// mostDisorder is that of RFC 3550, appendix A.1.
-	mostDisorder = 100
+	// maxMisorder is MAX_MISORDER of RFC 3550, appendix A.1: how far back a packet may be and still
+	// count as reordered.
+	maxMisorder = 100
 )
 
 // Filler inserts padding-only packets into one source's RTP, and renumbers the
@@ -30,8 +32,9 @@ type Filler struct {
 	added   uint32
 	packet  [FillerSize]byte
 
-	// shifts has the shift of each of the source's numbers, and sources the
-	// source's number for each of ours; for filler, that of the packet before.
+	// These are indexed by sequence number modulo fillerMemory. shifts gives what to add to an input
+	// number to get the output number, and sources maps an output number back to the input number (for
+	// filler, that of the media packet before it). missing marks the input numbers that were skipped.
 	shifts, sources [fillerMemory]uint16
 	missing         [fillerMemory]bool
 	restart         restartDetector
@@ -46,8 +49,8 @@ func (f *Filler) Pass(packet []byte) {
 	if !ok {
 		return
 	}
-	// A packet from far back fits only if it was missing.
-	fits := int16(p.Sequence-f.last.Sequence) >= -mostDisorder || f.missing[p.Sequence%fillerMemory]
+	// A packet more than maxMisorder behind belongs to this sequence only if its number was skipped.
+	fits := int16(p.Sequence-f.last.Sequence) >= -maxMisorder || f.missing[p.Sequence%fillerMemory]
 	if f.restart.observe(p.Sequence, fits) || !f.started || p.SSRC != f.last.SSRC {
 		*f = Filler{started: true, last: p}
 		f.last.Sequence--
@@ -67,9 +70,9 @@ func (f *Filler) Pass(packet []byte) {
 	binary.BigEndian.PutUint16(packet[2:], p.Sequence+f.shifts[p.Sequence%fillerMemory])
 }
 
-// BetweenFrames reports whether filler may go now. Some depacketizers fail on
-// padding inside a video frame, which ends with the marker. Audio does not use
-// the marker so, but each of its packets has a new timestamp.
+// BetweenFrames reports whether filler may be sent now. Some depacketizers fail on padding inside a
+// video frame, so video must wait for the marker bit. Audio does not mark the end of a frame, and is
+// recognised by every packet having a new timestamp.
 func (f *Filler) BetweenFrames() bool {
 	const enoughToTell = 3
 	return f.last.Marker || !f.video && f.frames >= enoughToTell
@@ -88,10 +91,10 @@ func (f *Filler) Fill() []byte {
 	return f.packet[:]
 }
 
-// CorrectRTCP rewrites a compound in place to match (RFC 3550, section 6.4, and
-// RFC 4585, section 6.2.1). The sender's report gains the filler in its packet
-// count; its octet count leaves padding out. What receivers say of our sequence
-// numbers is put back into the source's.
+// CorrectRTCP rewrites a compound RTCP packet in place to match the renumbering (RFC 3550, section
+// 6.4, and RFC 4585, section 6.2.1). A sender report's packet count gains the filler packets; its
+// octet count excludes padding, so it stays. Sequence numbers in report blocks and NACKs are mapped
+// back to the source's.
 func (f *Filler) CorrectRTCP(compound []byte) {
 	const reportBlock = 24
 	be := binary.BigEndian
@@ -102,7 +105,8 @@ func (f *Filler) CorrectRTCP(compound []byte) {
 		blocks := p[min(8, size):]
 		switch kind := rtcp.PacketType(p[1]); {
 		case kind == rtcp.TypeSenderReport && size >= 28:
-			if blocks = p[28:]; ours(p[4:]) {
+			blocks = p[28:]
+			if ours(p[4:]) {
 				be.PutUint32(p[20:], be.Uint32(p[20:])+f.added)
 			}
 		case kind == rtcp.TypeTransportSpecificFeedback && uint8(count) == rtcp.FormatTLN && size >= 12 && ours(p[8:]):
@@ -115,7 +119,8 @@ func (f *Filler) CorrectRTCP(compound []byte) {
 		}
 		for ; count > 0 && len(blocks) >= reportBlock; count, blocks = count-1, blocks[reportBlock:] {
 			if highest := be.Uint32(blocks[8:]); ours(blocks) {
-				// The shift is known modulo 2^16, and is not far behind the whole of it.
+				// The tables give the shift only modulo 2^16, but this field has 32 bits. The full
+				// shift is at most a little less than f.added, which supplies the upper bits.
 				shift := uint16(highest) - f.sources[uint16(highest)%fillerMemory]
 				be.PutUint32(blocks[8:], highest-(f.added-uint32(uint16(f.added)-shift)))
 			}
@@ -123,7 +128,8 @@ func (f *Filler) CorrectRTCP(compound []byte) {
 	}
 }
 
-// correctNACK maps a lost number and the mask of the sixteen after it.
+// correctNACK maps one NACK entry, a lost sequence number and a bitmask of the 16 after it, back to
+// the source's numbers.
 func (f *Filler) correctNACK(entry []byte) {
 	first, mask := binary.BigEndian.Uint16(entry), uint32(binary.BigEndian.Uint16(entry[2:]))<<1|1
 	start, corrected := f.sources[first%fillerMemory], uint32(0)

@@ -13,20 +13,21 @@ type Jitter struct {
 	// ClockRate is the timestamps' rate, in hertz. Set it first.
 	ClockRate int
 
-	packets                int64
-	arrived                pacer.Time
-	timestamp              uint32
-	tick, now, sum, utmost float64 // nanoseconds
+	packets                     int64
+	arrived                     pacer.Time
+	timestamp                   uint32
+	tick, current, sum, highest float64 // nanoseconds
 }
 
 // Observe notes a packet, in order of arrival.
 func (j *Jitter) Observe(arrived pacer.Time, timestamp uint32) {
-	if j.packets++; j.packets > 1 {
+	j.packets++
+	if j.packets > 1 {
 		difference := float64(arrived-j.arrived) - float64(int32(timestamp-j.timestamp))*j.tick
-		j.now += (math.Abs(difference) - j.now) / 16
-		j.sum += j.now
-		if j.now > j.utmost {
-			j.utmost = j.now
+		j.current += (math.Abs(difference) - j.current) / 16
+		j.sum += j.current
+		if j.current > j.highest {
+			j.highest = j.current
 		}
 	} else {
 		j.tick = 1e9 / float64(j.ClockRate)
@@ -37,8 +38,8 @@ func (j *Jitter) Observe(arrived pacer.Time, timestamp uint32) {
 // Mean returns the mean over every packet after the first.
 func (j *Jitter) Mean() time.Duration { return time.Duration(j.sum / float64(max(j.packets-1, 1))) }
 
-// Max returns the highest that it has been.
-func (j *Jitter) Max() time.Duration { return time.Duration(j.utmost) }
+// Max returns the highest jitter so far.
+func (j *Jitter) Max() time.Duration { return time.Duration(j.highest) }
 
 // ClockRateOf returns the clock rate of a static payload type (RFC 3551,
 // section 6), or 0 for any other.

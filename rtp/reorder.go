@@ -7,12 +7,13 @@ import (
 	"evenflow/pacer"
 )
 
-// Reorder puts one source's packets back in order and drops duplicates. A packet
-// that is in order passes at once, but for the first, which waits a third of the
-// time for any before it. It has no clock, and does not allocate once made.
+// Reorder puts one source's packets back in order and drops duplicates. A packet that is in order is
+// emitted at once, except the very first, which is held for a third of the wait in case earlier ones
+// follow. It has no clock, and does not allocate once made.
 type Reorder struct {
-	// Lost counts packets given up on. Of those dropped, Late came after that or
-	// from far outside the sequence, and Duplicates had come before.
+	// Lost counts missing packets that were given up on. Late counts packets dropped because they came
+	// after that, or were far outside the sequence, and Duplicates those dropped because they had
+	// already come.
 	Lost, Late, Duplicates uint64
 
 	emit func(payload []byte, arrived pacer.Time)
@@ -23,14 +24,14 @@ type Reorder struct {
 	next     uint16
 	accepted pacer.Time // when a packet last fitted the sequence
 	restart  restartDetector
-	places   []place // by sequence number; half lie ahead of next, half behind
+	slots    []slot // by sequence number; half lie ahead of next, half behind
 	arrivals ring.Ring[arrival]
 	store    ring.Arena
 	holding  int
-	fresh    *Reorder // to be adopted
+	fresh    *Reorder // given to Adopt, and waiting until this buffer is empty
 }
 
-type place struct {
+type slot struct {
 	sequence   uint16
 	seen, held bool
 	arrival
@@ -42,8 +43,8 @@ type arrival struct {
 	sequence uint16
 }
 
-// NewReorder returns a buffer that waits so long for a missing packet, holding
-// up to size bytes meanwhile. It calls emit with each payload, in order.
+// NewReorder returns a buffer that waits up to wait for a missing packet, holding up to size bytes
+// meanwhile. It calls emit with each payload, in order.
 func NewReorder(wait time.Duration, size pacer.Size, emit func(payload []byte, arrived pacer.Time)) *Reorder {
 	const smallestUsual = 188
 	window := 256
@@ -52,28 +53,30 @@ func NewReorder(wait time.Duration, size pacer.Size, emit func(payload []byte, a
 	}
 	return &Reorder{
 		emit: emit, wait: wait,
-		places: make([]place, 2*window), arrivals: ring.New[arrival](window), store: ring.NewArena(int(size), 1<<16),
+		slots: make([]slot, 2*window), arrivals: ring.New[arrival](window), store: ring.NewArena(int(size), 1<<16),
 	}
 }
 
-func (r *Reorder) place(sequence uint16) *place { return &r.places[int(sequence)%len(r.places)] }
+func (r *Reorder) slot(sequence uint16) *slot { return &r.slots[int(sequence)%len(r.slots)] }
 
-// Put takes a packet.
+// Put adds a packet, and emits every packet that is now in order.
 func (r *Reorder) Put(now pacer.Time, p Packet) {
 	r.adoptIfEmpty()
-	ahead, window := int(int16(p.Sequence-r.next)), len(r.places)/2
+	ahead, window := int(int16(p.Sequence-r.next)), len(r.slots)/2
 	fits := r.started && ahead >= 0 && ahead < window
-	if restarted := r.restart.observe(p.Sequence, fits); !fits {
-		// Packets from just behind may only be slow, unless nothing has fitted for a while.
-		mayBeSlow := ahead < 0 && ahead >= -window && now.Sub(r.accepted) <= 2*r.wait
-		if r.started && (!restarted || mayBeSlow) {
+	restarted := r.restart.observe(p.Sequence, fits)
+	if !fits {
+		// Packets from just behind the expected number are taken to be late, not a restart, unless no
+		// packet has fitted the sequence for twice the wait.
+		mayBeLate := ahead < 0 && ahead >= -window && now.Sub(r.accepted) <= 2*r.wait
+		if r.started && (!restarted || mayBeLate) {
 			r.drop(p.Sequence)
 			return
 		}
 		r.Reset()
 		r.started, r.opening, r.next = true, true, p.Sequence-uint16(window/4)
 	}
-	if at := r.place(p.Sequence); at.held {
+	if at := r.slot(p.Sequence); at.held {
 		r.Duplicates++
 		return
 	}
@@ -84,14 +87,14 @@ func (r *Reorder) Put(now pacer.Time, p Packet) {
 		}
 		r.skip() // out of room
 	}
-	*r.place(p.Sequence) = place{sequence: p.Sequence, seen: true}
+	*r.slot(p.Sequence) = slot{sequence: p.Sequence, seen: true}
 	r.next, r.opening = r.next+1, false
 	r.emit(p.Payload, now)
 	r.release()
 }
 
 func (r *Reorder) drop(sequence uint16) {
-	if at := r.place(sequence); at.seen && at.sequence == sequence {
+	if at := r.slot(sequence); at.seen && at.sequence == sequence {
 		r.Duplicates++
 	} else {
 		r.Late++
@@ -105,7 +108,7 @@ func (r *Reorder) hold(now pacer.Time, p Packet) bool {
 	span, ok := r.store.Store(p.Payload)
 	if ok {
 		a := arrival{now, span, p.Sequence}
-		*r.arrivals.Push(), *r.place(p.Sequence) = a, place{p.Sequence, true, true, a}
+		*r.arrivals.Push(), *r.slot(p.Sequence) = a, slot{p.Sequence, true, true, a}
 		r.holding++
 	}
 	return ok
@@ -113,8 +116,9 @@ func (r *Reorder) hold(now pacer.Time, p Packet) bool {
 
 // skip gives up on the next packet.
 func (r *Reorder) skip() {
-	*r.place(r.next) = place{}
-	if r.next++; !r.opening {
+	*r.slot(r.next) = slot{}
+	r.next++
+	if !r.opening {
 		r.Lost++
 	}
 	r.release()
@@ -122,7 +126,7 @@ func (r *Reorder) skip() {
 
 // release emits the held packets that are now in order.
 func (r *Reorder) release() {
-	for at := r.place(r.next); at.held; at = r.place(r.next) {
+	for at := r.slot(r.next); at.held; at = r.slot(r.next) {
 		at.held, r.opening = false, false
 		r.next++
 		r.holding--
@@ -134,7 +138,8 @@ func (r *Reorder) release() {
 	}
 }
 
-// Adopt takes the wait and the memory of an unused buffer, as soon as this one holds nothing.
+// Adopt takes over the wait and the memory of fresh, which must be unused. The change takes effect
+// once this buffer is empty.
 func (r *Reorder) Adopt(fresh *Reorder) {
 	r.fresh = fresh
 	r.adoptIfEmpty()
@@ -142,7 +147,7 @@ func (r *Reorder) Adopt(fresh *Reorder) {
 
 func (r *Reorder) adoptIfEmpty() {
 	if fresh := r.fresh; fresh != nil && r.arrivals.Len() == 0 {
-		r.wait, r.places, r.arrivals, r.store, r.fresh = fresh.wait, fresh.places, fresh.arrivals, fresh.store, nil
+		r.wait, r.slots, r.arrivals, r.store, r.fresh = fresh.wait, fresh.slots, fresh.arrivals, fresh.store, nil
 	}
 }
 
@@ -160,7 +165,8 @@ func (r *Reorder) Due() pacer.Time {
 	return r.arrivals.At(0).at.Add(r.wait)
 }
 
-// Expire gives up on the packets that others have waited too long for.
+// Expire gives up on the missing packets whose wait is over, and emits those that were held behind
+// them.
 func (r *Reorder) Expire(now pacer.Time) {
 	for r.arrivals.Len() > 0 && r.Due() <= now {
 		r.skip()

@@ -1,7 +1,8 @@
 package rtp
 
-// restartDetector tells a sequence that has started over from a stray packet. As in RFC 3550,
-// appendix A.1, it takes two packets in a row that follow each other and do not fit the sequence.
+// restartDetector distinguishes a restarted sequence from a stray packet. As in RFC 3550, appendix
+// A.1, a restart is two packets in a row that have consecutive numbers and do not fit the old
+// sequence.
 type restartDetector struct {
 	last    uint16
 	strayed bool // last did not fit

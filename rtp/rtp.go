@@ -88,13 +88,15 @@ func Parse(b []byte) (Packet, bool) {
 	}
 	start, end := HeaderSize+4*int(b[0]&0x0f), len(b)
 	if b[0]&extensionBit != 0 {
-		if start += 4; start <= end {
+		start += 4
+		if start <= end {
 			start += 4 * int(binary.BigEndian.Uint16(b[start-2:]))
 		}
 	}
 	if b[0]&paddingBit != 0 {
-		if end -= int(b[end-1]); end == len(b) {
-			return p, false // the count includes itself
+		end -= int(b[end-1])
+		if end == len(b) {
+			return p, false // the padding count includes its own byte, so 0 is invalid
 		}
 	}
 	if start > end {

@@ -1,6 +1,7 @@
 package rtp
 
-// sequenceMemory is how far back a packet can be told to be a duplicate or late.
+// sequenceMemory is how many recent sequence numbers are remembered, to tell a duplicate from a late
+// packet.
 const sequenceMemory = 4096
 
 // Sequence accounts for one source's sequence numbers. Unlike RFC 3550's
@@ -9,9 +10,10 @@ const sequenceMemory = 4096
 type Sequence struct {
 	// Lost counts the numbers between the lowest and the highest that have not come.
 	Lost int64
-	// Duplicates had come before. Reordered came after a higher number.
+	// Duplicates counts packets that had already come, and Reordered those that came after a higher
+	// number.
 	Duplicates, Reordered int64
-	// Restarts counts how often the sequence went on from far behind.
+	// Restarts counts how often the numbers jumped far back and continued from there.
 	Restarts int64
 
 	started         bool
@@ -20,9 +22,9 @@ type Sequence struct {
 	seen            [sequenceMemory / 64]uint64
 }
 
-// Observe notes a packet, and returns how many numbers it skips. likely is how many
-// packets the time since the last would hold, or 0. It tells how often the numbers
-// wrapped in a long outage.
+// Observe records a packet, and returns how many sequence numbers it skipped. likely is the caller's
+// estimate of how many packets were sent since the last one, or 0 if unknown; it is used to work out
+// how often the numbers wrapped during a long outage.
 func (s *Sequence) Observe(number uint16, likely int64) (skipped int) {
 	ahead := int64(int16(number - uint16(s.highest)))
 	if wrapped := ahead + (likely-ahead+1<<15)>>16<<16; wrapped > ahead && likely < 1<<24 && max(wrapped-likely, likely-wrapped) < min(likely/8, 1<<13) {
@@ -31,9 +33,10 @@ func (s *Sequence) Observe(number uint16, likely int64) (skipped int) {
 	restarts := s.restart.observe(number, !s.started || ahead > -sequenceMemory)
 	if !s.started || restarts {
 		s.seen, s.lowest, s.highest = [len(s.seen)]uint64{}, int64(number), int64(number)
-		if s.mark(s.highest); restarts {
+		s.mark(s.highest)
+		if restarts {
 			s.Restarts++
-			s.Reordered-- // the stray was its first packet
+			s.Reordered-- // the new sequence's first packet was counted as reordered
 		}
 		s.started = true
 		return 0

@@ -12,8 +12,8 @@ type Arena struct {
 // Span is the place of a byte string in an Arena.
 type Span struct{ start, length uint32 }
 
-// NewArena returns an arena that always has room for strings of up to largest
-// bytes while they total at most capacity, and for any one such string alone.
+// NewArena returns an arena for strings of up to largest bytes each. There is always room while they
+// total at most capacity, and an empty arena has room for one even if it is longer than capacity.
 func NewArena(capacity, largest int) Arena {
 	// A string that does not fit at the end leaves that end unused.
 	return Arena{bytes: make([]byte, max(capacity+min(capacity, largest), largest))}
@@ -50,7 +50,8 @@ func (a *Arena) Release(s Span) {
 		a.wrapped = false
 	}
 	a.head = int(s.start + s.length)
-	if a.count--; a.count == 0 {
+	a.count--
+	if a.count == 0 {
 		a.head, a.tail, a.wrapped = 0, 0, false
 	}
 }

@@ -31,7 +31,7 @@ func (r *Ring[T]) At(i int) *T {
 // Back returns the newest item.
 func (r *Ring[T]) Back() *T { return r.At(r.count - 1) }
 
-// Push adds a place at the back for the caller to fill. The ring must not be full.
+// Push adds a slot at the back, and returns it for the caller to fill. The ring must not be full.
 func (r *Ring[T]) Push() *T {
 	if r.Free() == 0 {
 		panic("ring: push to a full ring")
@@ -40,8 +40,8 @@ func (r *Ring[T]) Push() *T {
 	return r.Back()
 }
 
-// PopFront removes the oldest item. An emptied ring starts again at its first
-// place, so a queue that is mostly short never touches the rest of its memory.
+// PopFront removes the oldest item. A ring that becomes empty starts again at its first slot, so a
+// queue that is usually short never touches the rest of its memory.
 func (r *Ring[T]) PopFront() {
 	r.head++
 	r.count--

@@ -35,7 +35,7 @@ const (
 // Codecs lists them.
 var Codecs = []Codec{H264, VP8, VP9, AV1, Opus}
 
-// CodecNamed returns the codec with a name in any letter case, and whether browsers play it.
+// CodecNamed looks up a codec by name, ignoring letter case, and reports whether browsers play it.
 func CodecNamed(name string) (Codec, bool) {
 	for _, c := range Codecs {
 		if strings.EqualFold(strings.ReplaceAll(strings.TrimSpace(name), ".", ""), string(c)) {
@@ -48,7 +48,8 @@ func CodecNamed(name string) (Codec, bool) {
 // UnmarshalText reads the name of a codec that browsers play.
 func (c *Codec) UnmarshalText(text []byte) error {
 	codec, ok := CodecNamed(string(text))
-	if *c = codec; !ok && codec != "" {
+	*c = codec
+	if !ok && codec != "" {
 		return fmt.Errorf("%q is not known: choose h264, vp8, vp9, av1 or opus", text)
 	}
 	return nil
@@ -64,7 +65,7 @@ type Format struct {
 	Parameters  string // the fmtp line
 }
 
-// FormatOf returns the format that we give a codec.
+// FormatOf returns the payload type, clock rate and parameters that we use for a codec.
 func FormatOf(c Codec) Format {
 	switch c {
 	case Opus:

@@ -23,7 +23,7 @@ type Section struct {
 	Sources []string // of a multicast group
 }
 
-// Address returns the section's place as an rtp:// address.
+// Address returns where the track is sent, as an rtp:// address.
 func (s Section) Address() string {
 	address := "rtp://" + net.JoinHostPort(s.Host, strconv.Itoa(int(s.Port)))
 	if len(s.Sources) > 0 {
@@ -32,7 +32,8 @@ func (s Section) Address() string {
 	return address
 }
 
-// ParseSDP reads the description of a video track, an audio track, or both, in that order.
+// ParseSDP reads a session description with a video track, an audio track or both. The video comes
+// first in the result.
 func ParseSDP(text string) (sections []Section, err error) {
 	// ffmpeg prints "SDP:" before it, and people indent what they paste.
 	var lines []string
@@ -96,7 +97,8 @@ func sectionOf(session *sdp.SessionDescription, m *sdp.MediaDescription) (s Sect
 	return s, nil
 }
 
-// SDP describes tracks that are sent to an address, with the audio two ports up.
+// SDP returns a session description of tracks sent to an address. The Audio track's port is two above
+// the Main track's.
 func SDP(formats []Format, to netip.AddrPort, ttl int) ([]byte, error) {
 	family, address := "IP4", &sdp.Address{Address: to.Addr().String()}
 	if to.Addr().Is6() {

@@ -11,7 +11,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// largest is far above any config, and keeps a video named by mistake out of memory.
+// largest is the size limit. It is far above any config file, and stops a video that was named by
+// mistake from being read into memory.
 const largest = 4 << 20
 
 // Read returns a file's text: UTF-8 or, with a byte-order mark, UTF-16.

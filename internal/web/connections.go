@@ -37,8 +37,9 @@ func (c *connections) note(conn net.Conn, state http.ConnState) {
 	case state != http.StateNew:
 		return // we closed it
 	case len(c.open) == mostConnections:
-		// One with a request in progress goes only if most have one. Otherwise
-		// stalled requests would leave the newcomers to push each other out.
+		// Close the longest-quiet connection that has no request in progress, looking only in the
+		// older half; if there is none, close the oldest. Sparing every active one would let stalled
+		// requests fill the server, and leave new connections to evict each other.
 		quietest := slices.IndexFunc(c.open[:mostConnections/2], func(o connection) bool { return o.state != http.StateActive })
 		quietest = max(quietest, 0)
 		_ = c.open[quietest].Close()

@@ -1,4 +1,4 @@
-// Package web has what our HTTP servers share: limits, and a guard against pages from elsewhere.
+// Package web has what our HTTP servers share: limits, and a guard against DNS rebinding.
 package web
 
 import (
@@ -51,9 +51,9 @@ func Serve(address string, secure *tls.Config, handler http.Handler) (*http.Serv
 	return server, nil
 }
 
-// KnownHost reports whether a request names this machine: by an IP address, as
-// localhost, by its host name, or as one of names. A page from elsewhere can
-// point a name of its own at us (DNS rebinding), and pass for our origin.
+// KnownHost reports whether a request's Host header names this machine: by an IP address, as
+// localhost, by its host name, or as one of names. Without this check, another site could point its
+// own name at us (DNS rebinding) and pass as our origin.
 func KnownHost(r *http.Request, names ...string) bool {
 	host, _, err := net.SplitHostPort(r.Host)
 	if err != nil {

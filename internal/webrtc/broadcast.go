@@ -24,9 +24,10 @@ import (
 var page []byte
 
 const (
-	// A track that has had no frame for liveFor is not published.
+	// A broadcast counts as live while one of its tracks has had a frame within liveFor.
 	liveFor = 3 * time.Second
-	// Timestamps that disagree with the time that passed by more than longestSkew have jumped.
+	// A timestamp that differs from the elapsed time by more than longestSkew is treated as a
+	// discontinuity.
 	longestSkew = 3 * time.Second
 )
 
@@ -40,7 +41,8 @@ type Pacing struct {
 	MaxViewers int
 }
 
-// frame is a picture, or a packet of audio. All viewers share it, so it never changes.
+// frame is a picture, or a packet of audio. All viewers share it, so it must not change once they have
+// it.
 type frame struct {
 	payloads  [][]byte
 	timestamp uint32
@@ -69,7 +71,7 @@ type Broadcast struct {
 	resource
 	thread   *engine.Thread
 	unmount  func()
-	keyFrame func() // asks the source for one
+	keyFrame func() // asks the source for a key frame
 
 	rtp rtpSource
 	ts  *tsSource
@@ -86,12 +88,12 @@ type Broadcast struct {
 	fault                                           atomic.Pointer[string]
 }
 
-// liveTrack keeps a track's timestamps in step with time, whatever its source does.
+// liveTrack keeps a track's RTP timestamps continuous when its source restarts or its timestamps jump.
 type liveTrack struct {
-	codec     media.Codec
-	heard     time.Time
-	timestamp uint32
-	shift     uint32
+	codec       media.Codec
+	lastFrameAt time.Time
+	timestamp   uint32
+	shift       uint32
 }
 
 // Broadcast opens a path for viewers. keyFrame is called when one of them needs a key frame.
@@ -99,7 +101,7 @@ func (h *Hub) Broadcast(a endpoint.Web, settings ServerSettings, token string, p
 	b = &Broadcast{pacing: pacing, keyFrame: keyFrame}
 	b.page, b.token, b.limit, b.sessions, b.negotiate = bytes.Replace(page, []byte("ROLE"), []byte("watch"), 1), token, pacing.MaxViewers, map[string]*session{}, b.admitViewer
 	b.rtp.to = b
-	if b.thread, err = h.viewersThread(); err == nil {
+	if b.thread, err = h.ensureThread(); err == nil {
 		b.unmount, err = h.mount(a, settings, &b.resource)
 	}
 	return b, err
@@ -147,7 +149,7 @@ func (b *Broadcast) Close(drain bool) {
 	b.unmount()
 }
 
-// setFault says what is wrong with the video or the audio, or that nothing is.
+// setFault records what is wrong with the video or the audio. An empty text clears the fault.
 func (b *Broadcast) setFault(kind int, text string) {
 	b.state.Lock()
 	defer b.state.Unlock()
@@ -159,14 +161,14 @@ func (b *Broadcast) setFault(kind int, text string) {
 	b.fault.Store(&all)
 }
 
-// frameOrder notices B-frames, whose timestamps step back.
-type frameOrder struct {
+// bFrameDetector detects B-frames by their timestamps, which step back.
+type bFrameDetector struct {
 	previous uint32
-	steps    int // back, since the last key frame
+	steps    int // backward steps since the last key frame
 }
 
 // note sets the fault at the second step back in a group of pictures, and clears it after a group with none.
-func (o *frameOrder) note(b *Broadcast, timestamp uint32, key bool) {
+func (o *bFrameDetector) note(b *Broadcast, timestamp uint32, key bool) {
 	const halfSecond = 90000 / 2
 	switch step := int32(timestamp - o.previous); {
 	case key && o.steps == 0:
@@ -174,15 +176,17 @@ func (o *frameOrder) note(b *Broadcast, timestamp uint32, key bool) {
 	case key:
 		o.steps = 0
 	case step < 0 && step > -halfSecond:
-		if o.steps++; o.steps == 2 {
+		o.steps++
+		if o.steps == 2 {
 			b.setFault(video, hasBFrames)
 		}
 	}
 	o.previous = timestamp
 }
 
-// expect names the codecs that are about to be published. Viewers that agreed to others have to connect again.
-func (b *Broadcast) expect(codecs [kinds]media.Codec) {
+// setCodecs sets the codecs that are about to be published. If they have changed, it ends every
+// session so that viewers negotiate again.
+func (b *Broadcast) setCodecs(codecs [kinds]media.Codec) {
 	b.state.Lock()
 	changed := false
 	for kind, c := range codecs {
@@ -195,17 +199,18 @@ func (b *Broadcast) expect(codecs [kinds]media.Codec) {
 	}
 }
 
-// publish gives a frame to every viewer. restarts is set if its source is not that of the last.
+// publish gives a frame to every viewer. restarts is set if the frame comes from a different source
+// than the previous one.
 func (b *Broadcast) publish(kind int, f *frame, restarts bool) {
 	now := time.Now()
 	b.state.Lock()
 	t := &b.tracks[kind]
-	rate, passed := float64(media.FormatOf(t.codec).ClockRate), now.Sub(t.heard).Seconds()
-	if skew := float64(int32(f.timestamp+t.shift-t.timestamp))/rate - passed; !t.heard.IsZero() && (restarts || max(skew, -skew) > longestSkew.Seconds()) {
+	rate, passed := float64(media.FormatOf(t.codec).ClockRate), now.Sub(t.lastFrameAt).Seconds()
+	if skew := float64(int32(f.timestamp+t.shift-t.timestamp))/rate - passed; !t.lastFrameAt.IsZero() && (restarts || max(skew, -skew) > longestSkew.Seconds()) {
 		t.shift = t.timestamp + uint32(int64(passed*rate)) + 1 - f.timestamp
 	}
 	f.timestamp += t.shift
-	t.heard, t.timestamp = now, f.timestamp
+	t.lastFrameAt, t.timestamp = now, f.timestamp
 	b.state.Unlock()
 
 	if b.watching.Load() == 0 {
@@ -232,7 +237,7 @@ func (b *Broadcast) published() (codecs []media.Codec, err error) {
 	live := false
 	for _, t := range b.tracks {
 		if t.codec != "" {
-			codecs, live = append(codecs, t.codec), live || time.Since(t.heard) < liveFor
+			codecs, live = append(codecs, t.codec), live || time.Since(t.lastFrameAt) < liveFor
 		}
 	}
 	switch fault := b.Stats().Fault; {
@@ -282,6 +287,6 @@ func (b *Broadcast) admitViewer(s *session, offer string) (string, error) {
 	if v.tracks == [kinds]*viewerTrack{} {
 		return "", refuse(http.StatusNotAcceptable, "this address is for viewers, and the offer receives none of its tracks, which are %v", codecs)
 	}
-	s.left.Go(func() { v.attend(s, pc) })
+	s.running.Go(func() { v.run(s, pc) })
 	return text, nil
 }

@@ -18,7 +18,7 @@ import (
 // largestPayload keeps a packet, even a retransmitted one, within the 1200 bytes that WebRTC assumes of a path.
 const largestPayload = 1200 - overhead - 2
 
-// unplayable returns what to tell the user of a codec that browsers lack.
+// unplayable returns the message for a codec that browsers cannot play.
 func unplayable(kind int, name string) string {
 	if kind == audio {
 		return fmt.Sprintf("browsers cannot play %q audio: encode it with ffmpeg's `-c:a libopus`", name)
@@ -28,7 +28,8 @@ func unplayable(kind int, name string) string {
 
 const hasBFrames = "the video has B-frames, which browsers cannot play over WebRTC: encode it with ffmpeg's `-bf 0`"
 
-// A repacker cuts one frame's RTP payloads anew to WebRTC's size, and says whether it is a key frame.
+// A repacker repacketizes one frame's RTP payloads to fit largestPayload, and reports whether it is a
+// key frame.
 type repacker func(payloads [][]byte) (repacked [][]byte, key bool, err error)
 
 func newRepacker(f media.Format) repacker {
@@ -37,7 +38,8 @@ func newRepacker(f media.Format) repacker {
 		p := newH264Packer(f.Parameter("sprop-parameter-sets"))
 		return func(payloads [][]byte) (repacked [][]byte, key bool, err error) {
 			data, err := join(&codecs.H264Packet{IsAVC: true}, payloads)
-			// Each unit follows its length. mediacommon's reader of that refuses a frame of many slices.
+			// Each NAL unit has a 4-byte length before it. mediacommon's parser for this format is not
+			// used, because it refuses a frame with many slices.
 			var units [][]byte
 			for len(data) > 4 {
 				end := 4 + int(min(binary.BigEndian.Uint32(data), uint32(len(data)-4)))
@@ -118,7 +120,8 @@ func (p *h264Packer) pack(units [][]byte) (payloads [][]byte, key bool) {
 		}
 		return true
 	})
-	if key = key && p.sps != nil && p.pps != nil; key {
+	key = key && p.sps != nil && p.pps != nil
+	if key {
 		units = append([][]byte{p.sps, p.pps}, units...)
 	}
 	for _, unit := range units {

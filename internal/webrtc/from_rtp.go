@@ -26,24 +26,26 @@ const (
 type rtpSource struct {
 	to      *Broadcast
 	tracks  [media.Tracks]*assembler
-	unknown int // packets that came with no description
-	// One instant, on the clock of the source's sender reports and on ours.
+	unknown int // counts packets for a track that Describe has not described
+	// The same instant on the clock of the source's sender reports, and on our clock.
 	theirs, ours time.Time
 }
 
-// localTime turns the time in a sender report into ours. It starts afresh if the source's clock has stepped.
-func (s *rtpSource) localTime(reported time.Time) time.Time {
+// syncClock converts a sender report's time to our clock. If the source's clock has stepped, it first
+// resets the mapping between the two.
+func (s *rtpSource) syncClock(reported time.Time) time.Time {
 	if time.Since(s.ours.Add(reported.Sub(s.theirs))).Abs() > longestSkew {
 		s.theirs, s.ours = reported, time.Now()
 	}
 	return s.ours.Add(reported.Sub(s.theirs))
 }
 
-// Describe says what each track of the RTP to come carries.
+// Describe sets the format of each track, for the RTP that follows.
 func (b *Broadcast) Describe(formats []media.Format) {
 	var codecs [kinds]media.Codec
 	var faults [kinds]string
-	if b.rtp = (rtpSource{to: b}); b.ts != nil {
+	b.rtp = rtpSource{to: b}
+	if b.ts != nil {
 		b.ts.close()
 		b.ts = nil
 	}
@@ -57,10 +59,10 @@ func (b *Broadcast) Describe(formats []media.Format) {
 	}
 	b.setFault(video, faults[video])
 	b.setFault(audio, faults[audio])
-	b.expect(codecs)
+	b.setCodecs(codecs)
 }
 
-// RTP takes a datagram of RTP or RTCP, and keeps nothing of it.
+// RTP takes a datagram of RTP or RTCP. The caller may reuse the datagram afterwards.
 func (b *Broadcast) RTP(track media.Track, datagram []byte) {
 	const enoughToTell = 20
 	now, s := timer.Now(), &b.rtp
@@ -71,7 +73,8 @@ func (b *Broadcast) RTP(track media.Track, datagram []byte) {
 	case a != nil && rtp.IsRTCP(datagram):
 		a.noteReports(datagram)
 	case isRTP && p.PayloadType != rtp.PayloadTypeTS && b.ts == nil && b.fault.Load() == nil:
-		if s.unknown++; s.unknown == enoughToTell {
+		s.unknown++
+		if s.unknown == enoughToTell {
 			b.setFault(video, needsCodec)
 		}
 	}
@@ -82,7 +85,7 @@ func (b *Broadcast) RTP(track media.Track, datagram []byte) {
 	}
 }
 
-// assembler gathers one track.
+// assembler reorders one track's packets, and joins them into frames.
 type assembler struct {
 	source  *rtpSource
 	format  media.Format
@@ -97,7 +100,7 @@ type assembler struct {
 	payloads  [][]byte
 	size      int
 	timestamp uint32
-	order     frameOrder
+	bFrames   bFrameDetector
 	damaged   bool // this frame has lost a packet
 	needsKey  bool
 
@@ -110,7 +113,7 @@ func newAssembler(s *rtpSource, f media.Format) *assembler {
 	a := &assembler{source: s, format: f, kind: indexOf(f.Codec), repack: newRepacker(f), sender: takeover.Lock[uint32]{Silence: takeover.Usual}}
 	a.reorder = rtp.NewReorder(reorderWait, reorderSpace, func(datagram []byte, _ pacer.Time) {
 		p, _ := rtp.Parse(datagram)
-		a.take(p)
+		a.addInOrder(p)
 	})
 	return a
 }
@@ -136,38 +139,40 @@ func (a *assembler) noteReports(compound []byte) {
 	ssrc, hasSender := a.sender.Holder()
 	for _, p := range packets {
 		if report, ok := p.(*rtcp.SenderReport); ok && (report.SSRC == ssrc || !hasSender) {
-			a.anchor, a.anchoredAt = report.RTPTime, a.source.localTime(fromNTP(report.NTPTime))
+			a.anchor, a.anchoredAt = report.RTPTime, a.source.syncClock(fromNTP(report.NTPTime))
 		}
 	}
 }
 
-// take takes a packet in its turn.
-func (a *assembler) take(p rtp.Packet) {
+// addInOrder adds a packet from the reorder buffer to the current frame, and finishes the frame if it
+// is complete.
+func (a *assembler) addInOrder(p rtp.Packet) {
 	lost := a.reorder.Lost != a.lost
 	a.lost, a.damaged = a.reorder.Lost, a.damaged || lost && a.kind == video
 	if len(p.Payload) == 0 {
 		return // padding
 	}
 	if len(a.payloads) > 0 && p.Timestamp != a.timestamp {
-		a.finish()
-		a.damaged = lost // there is no telling which of the two frames lost it
+		a.finishFrame()
+		a.damaged = lost // the lost packet could belong to either frame
 	}
-	if a.size += len(p.Payload); a.size > largestFrame {
+	a.size += len(p.Payload)
+	if a.size > largestFrame {
 		a.payloads, a.damaged = a.payloads[:0], true
 	}
 	a.payloads, a.timestamp = append(a.payloads, bytes.Clone(p.Payload)), p.Timestamp
 	if p.Marker || a.kind == audio {
-		a.finish()
+		a.finishFrame()
 	}
 }
 
-func (a *assembler) finish() {
+func (a *assembler) finishFrame() {
 	b := a.source.to
 	payloads, key, err := a.repack(a.payloads)
 	damaged := a.damaged || err != nil
 	a.payloads, a.size, a.damaged = nil, 0, false
 	if a.kind == video {
-		a.order.note(b, a.timestamp, key)
+		a.bFrames.note(b, a.timestamp, key)
 		a.needsKey = damaged || (a.needsKey || a.restarts) && !key
 	}
 	if a.needsKey || len(payloads) == 0 {

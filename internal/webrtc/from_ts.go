@@ -17,11 +17,11 @@ import (
 	"evenflow/internal/mpegts"
 )
 
-// retuneAfter is how long data may come with no frame in it before the tables
-// are read again: the encoder may have restarted with other PIDs.
-const retuneAfter = 2 * time.Second
+// rereadTablesAfter is how long data may come with no frame in it before the PAT and PMT are read
+// again: the encoder may have restarted with other PIDs.
+const rereadTablesAfter = 2 * time.Second
 
-var errRetune = errors.New("no frames")
+var errNoFrames = errors.New("no frames")
 
 // tsSource demultiplexes a transport stream, on a goroutine of its own as the demultiplexer pulls its input.
 type tsSource struct {
@@ -37,7 +37,7 @@ type tsSource struct {
 	anchoredAt time.Time
 }
 
-// TS takes whole packets of a transport stream, and keeps nothing of them.
+// TS takes whole transport stream packets. The caller may reuse the slice afterwards.
 func (b *Broadcast) TS(packets []byte) {
 	if b.ts == nil {
 		b.ts = &tsSource{to: b, done: make(chan struct{})}
@@ -61,11 +61,11 @@ func (s *tsSource) close() {
 	<-s.done
 }
 
-// Read ends the demultiplexer's input if it has gone too long without a frame.
-// Data is not taken then, so packets stay whole.
+// Read feeds the demultiplexer. After too long without a frame it returns errNoFrames, so that run
+// starts a new one. It consumes no data in that case, so the new one starts on a packet boundary.
 func (s *tsSource) Read(b []byte) (int, error) {
-	if !s.waiting.IsZero() && time.Since(s.waiting) > retuneAfter {
-		return 0, errRetune
+	if !s.waiting.IsZero() && time.Since(s.waiting) > rereadTablesAfter {
+		return 0, errNoFrames
 	}
 	n, err := s.in.Read(b)
 	if s.waiting.IsZero() {
@@ -83,15 +83,16 @@ func (s *tsSource) run() {
 		if reader.Initialize() != nil {
 			continue
 		}
-		s.tune(reader)
+		s.selectTracks(reader)
 		for !s.ended && reader.Read() == nil {
 			continue
 		}
 	}
 }
 
-// tune follows the first H.264 and the first Opus track.
-func (s *tsSource) tune(reader *demux.Reader) {
+// selectTracks subscribes to the first H.264 and the first Opus track, and sets a fault if the video
+// or the audio has only codecs that browsers cannot play.
+func (s *tsSource) selectTracks(reader *demux.Reader) {
 	var found [kinds]media.Codec
 	var faults [kinds]string
 	for _, track := range reader.Tracks() {
@@ -120,22 +121,23 @@ func (s *tsSource) tune(reader *demux.Reader) {
 		}
 		s.to.setFault(kind, fault)
 	}
-	s.to.expect(found)
+	s.to.setCodecs(found)
 }
 
 func (s *tsSource) onVideo() demux.ReaderOnDataH264Func {
-	packer, order := newH264Packer(""), frameOrder{}
+	packer, bFrames := newH264Packer(""), bFrameDetector{}
 	return func(pts, _ int64, units [][]byte) error {
 		payloads, key := packer.pack(units)
-		if order.note(s.to, uint32(pts), key); len(payloads) > 0 {
-			s.to.publish(video, &frame{payloads, uint32(pts), s.timeOf(pts), key}, false)
+		bFrames.note(s.to, uint32(pts), key)
+		if len(payloads) > 0 {
+			s.to.publish(video, &frame{payloads, uint32(pts), s.noteFrame(pts), key}, false)
 		}
 		return nil
 	}
 }
 
 func (s *tsSource) onAudio(pts int64, packets [][]byte) error {
-	timestamp, captured := pts*48000/90000, s.timeOf(pts)
+	timestamp, captured := pts*48000/90000, s.noteFrame(pts)
 	for _, packet := range packets {
 		s.to.publish(audio, &frame{[][]byte{bytes.Clone(packet)}, uint32(timestamp), captured, true}, false)
 		samples := opus.PacketDuration2(packet)
@@ -144,8 +146,9 @@ func (s *tsSource) onAudio(pts int64, packets [][]byte) error {
 	return nil
 }
 
-// timeOf returns the time of a PTS, on one scale for audio and video.
-func (s *tsSource) timeOf(pts int64) time.Time {
+// noteFrame records that a frame has come, and returns the time of its PTS on a clock that audio and
+// video share. A PTS that is too far from the present resets that clock.
+func (s *tsSource) noteFrame(pts int64) time.Time {
 	s.waiting = time.Time{}
 	at := s.anchoredAt.Add(time.Duration(pts-s.anchor) * 100_000 / 9)
 	if time.Since(at).Abs() > longestSkew {

@@ -22,7 +22,8 @@ type ServerSettings struct {
 	PublicAddress string
 }
 
-// Hub is all of an engine's WebRTC. It starts nothing until it is used.
+// Hub owns an engine's WebRTC servers and the thread that paces their viewers. It starts nothing until
+// it is used.
 type Hub struct {
 	budget *engine.Budget
 
@@ -32,19 +33,21 @@ type Hub struct {
 	link    pacer.Bitrate
 }
 
-// NewHub returns a hub whose viewers use what others leave of a link's budget.
+// NewHub returns a hub whose viewers use the part of a link's budget that other streams leave free.
 func NewHub(budget *engine.Budget) *Hub { return &Hub{budget: budget, servers: map[string]*server{}} }
 
 // SetLink sets the link's rate, or 0 for none.
 func (h *Hub) SetLink(rate pacer.Bitrate) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.link = rate; h.thread != nil {
+	h.link = rate
+	if h.thread != nil {
 		h.thread.Do(func() { h.thread.SetLink(rate, h.budget, true) })
 	}
 }
 
-func (h *Hub) viewersThread() (_ *engine.Thread, err error) {
+// ensureThread returns the thread that paces viewers, and starts it on first use.
+func (h *Hub) ensureThread() (_ *engine.Thread, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.thread == nil {

@@ -62,29 +62,31 @@ type Ingest struct {
 	state     sync.Mutex
 	publisher takeover.Lock[*session]
 	codec     media.Codec // of the last video
-	tracks    [media.Tracks]splice
+	tracks    [media.Tracks]trackRewriter
 }
 
-// splice joins one publisher's track to the last one's.
-type splice struct {
-	ssrc        uint32
-	by          *session
-	sequence    uint16 // the last that we gave
-	timestamp   uint32
-	at          time.Time
-	numberShift uint16
-	timeShift   uint32
-	packets     uint32
-	octets      uint32
+// trackRewriter rewrites a track's SSRC, sequence numbers and timestamps, so that each publisher's
+// packets continue from the previous publisher's.
+type trackRewriter struct {
+	ssrc          uint32
+	publisher     *session // the publisher that the two shifts were worked out for
+	sequence      uint16   // of the last packet passed on
+	timestamp     uint32
+	at            time.Time
+	sequenceShift uint16
+	timeShift     uint32
+	packets       uint32
+	octets        uint32
 }
 
-// Ingest opens a path for a publisher, who is asked to keep within rate, and for a key frame soon
-// after wantsKey is set. describe is told what each new one sends, before its first packet.
+// Ingest opens a path for a publisher. The publisher is asked to stay within rate, and to send a key
+// frame soon after wantsKey is set. describe is called with each new publisher's formats, before its
+// first packet.
 func (h *Hub) Ingest(a endpoint.Web, settings ServerSettings, token string, rate pacer.Bitrate, wantsKey *atomic.Bool, describe func([]media.Format)) (in *Ingest, err error) {
 	in = &Ingest{wantsKey: wantsKey, describe: describe, packets: make(chan Packet, ingestBacklog), closed: make(chan struct{})}
 	in.SetRate(rate)
 	in.publisher.Silence = replaceAfter
-	const sessions = 4 // the publisher, and a few that are trying to be
+	const sessions = 4 // the publisher, and a few that are trying to take over
 	in.page, in.token, in.limit, in.sessions, in.negotiate = bytes.Replace(page, []byte("ROLE"), []byte("publish"), 1), token, sessions, map[string]*session{}, in.admitPublisher
 	for i := range in.tracks {
 		in.tracks[i].ssrc = rand.Uint32()
@@ -113,12 +115,14 @@ func (in *Ingest) Close() {
 }
 
 func (in *Ingest) admitPublisher(s *session, offer string) (string, error) {
-	formats, err := in.choose(offer)
+	formats, err := in.chooseFormats(offer)
 	if err != nil {
 		return "", err
 	}
-	// A page that was reloaded has only just fallen silent.
-	if time.Sleep(in.freeIn()); in.freeIn() > 0 {
+	// If the publisher reloaded its page, its old session has only just gone silent, so wait for that
+	// to expire before refusing.
+	time.Sleep(in.freeIn())
+	if in.freeIn() > 0 {
 		return "", refuse(http.StatusConflict, "someone is publishing here already")
 	}
 	pc, err := in.connectPublisher(s, formats)
@@ -132,7 +136,8 @@ func (in *Ingest) admitPublisher(s *session, offer string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// Browsers keep to this. A fifth of the rate is left for audio, headers and key frames.
+	// Browsers obey the b=AS bandwidth limit. A fifth of the rate is left for audio, headers and key
+	// frames.
 	limit := fmt.Sprintf("b=AS:%d\r\n", pacer.Bitrate(in.rate.Load())*4/5/pacer.Kbps)
 	if before, after, found := strings.Cut(text, "m=video"); found {
 		text = before + "m=video" + strings.Replace(after, "\r\na=", "\r\n"+limit+"a=", 1)
@@ -147,7 +152,8 @@ func (in *Ingest) freeIn() time.Duration {
 	return in.publisher.FreeIn(timer.Now())
 }
 
-// takeOver makes a session the publisher. That waits for its first media, so that an offer alone disturbs nothing.
+// takeOver makes a session the publisher. It is called on the session's first media, so that an offer
+// alone does not disturb the current publisher.
 func (in *Ingest) takeOver(s *session, formats []media.Format) {
 	in.state.Lock()
 	defer in.state.Unlock()
@@ -162,9 +168,10 @@ func (in *Ingest) takeOver(s *session, formats []media.Format) {
 	in.describe(formats)
 }
 
-// choose picks one codec for each track of an offer: for video the last
-// publisher's, so that viewers can stay, or else the first of ours that it has.
-func (in *Ingest) choose(offer string) ([]media.Format, error) {
+// chooseFormats picks one codec for each track of an offer. For video it prefers the previous
+// publisher's, so that viewers can stay connected, and otherwise takes the first of media.Codecs that
+// is offered.
+func (in *Ingest) chooseFormats(offer string) ([]media.Format, error) {
 	var description sdp.SessionDescription
 	if err := description.UnmarshalString(offer); err != nil {
 		return nil, fmt.Errorf("the offer is not valid: %w", err)
@@ -208,12 +215,12 @@ func (in *Ingest) connectPublisher(s *session, formats []media.Format) (*pion.Pe
 		return nil, err
 	}
 	silent, interceptors := s.server.transport.LoggerFactory, &interceptor.Registry{}
-	asker, askerErr := nack.NewGeneratorInterceptor(nack.GeneratorInterval(nackInterval), nack.GeneratorMaxNacksPerPacket(uint16(repairWait/nackInterval)), nack.WithGeneratorLoggerFactory(silent))
+	nacks, nacksErr := nack.NewGeneratorInterceptor(nack.GeneratorInterval(nackInterval), nack.GeneratorMaxNacksPerPacket(uint16(repairWait/nackInterval)), nack.WithGeneratorLoggerFactory(silent))
 	reporter, reporterErr := report.NewReceiverInterceptor(report.WithReceiverLoggerFactory(silent))
-	interceptors.Add(asker)
+	interceptors.Add(nacks)
 	interceptors.Add(reporter)
 	// Without this feedback a browser stays at its lowest bit rate.
-	if err := errors.Join(askerErr, reporterErr, pion.ConfigureTWCCSender(engine, interceptors)); err != nil {
+	if err := errors.Join(nacksErr, reporterErr, pion.ConfigureTWCCSender(engine, interceptors)); err != nil {
 		return nil, err
 	}
 	pc, err := s.connect(engine, interceptors)
@@ -246,7 +253,8 @@ func (in *Ingest) askForKeyFrames(s *session, pc *pion.PeerConnection, ssrc uint
 			return
 		case <-time.After(wait):
 		}
-		if wait = nackInterval; in.wantsKey.Swap(false) {
+		wait = nackInterval
+		if in.wantsKey.Swap(false) {
 			_ = pc.WriteRTCP([]rtcp.Packet{&rtcp.PictureLossIndication{MediaSSRC: ssrc}})
 			wait = keyFrameInterval
 		}
@@ -257,9 +265,9 @@ func (in *Ingest) askForKeyFrames(s *session, pc *pion.PeerConnection, ssrc uint
 func (in *Ingest) passMedia(s *session, t media.Track, f media.Format, remote *pion.TrackRemote) {
 	reorder := rtp.NewReorder(repairWait, reorderSpace, func(datagram []byte, _ pacer.Time) {
 		p, _ := rtp.Parse(datagram)
-		in.emit(s, t, func(to *splice) []byte {
+		in.emit(s, t, func(track *trackRewriter) []byte {
 			in.publisher.Hear(timer.Now(), s)
-			return to.join(s, f, p)
+			return track.rewrite(s, f, p)
 		})
 	})
 	buffer := make([]byte, 1<<16)
@@ -291,14 +299,14 @@ func (in *Ingest) passReports(s *session, t media.Track, receiver *pion.RTPRecei
 		packets, _ := rtcp.Unmarshal(buffer[:n])
 		for _, p := range packets {
 			if r, ok := p.(*rtcp.SenderReport); ok && r.SSRC == uint32(receiver.Track().SSRC()) {
-				in.emit(s, t, func(to *splice) []byte { return to.report(s, r) })
+				in.emit(s, t, func(track *trackRewriter) []byte { return track.rewriteReport(s, r) })
 			}
 		}
 	}
 }
 
 // emit passes on the packet that build makes, if any, while s is the publisher.
-func (in *Ingest) emit(s *session, t media.Track, build func(*splice) []byte) {
+func (in *Ingest) emit(s *session, t media.Track, build func(*trackRewriter) []byte) {
 	var data []byte
 	in.state.Lock()
 	if in.publisher.HeldBy(s) {
@@ -313,17 +321,18 @@ func (in *Ingest) emit(s *session, t media.Track, build func(*splice) []byte) {
 	}
 }
 
-// join returns a packet with our numbering, and without its extensions. Padding is left out.
-func (t *splice) join(s *session, f media.Format, p rtp.Packet) []byte {
-	if t.by != s {
-		t.by, t.numberShift = s, t.sequence+1-p.Sequence
+// rewrite returns a packet with our SSRC, sequence number and timestamp, and no header extensions. It
+// returns nil for a padding-only packet.
+func (t *trackRewriter) rewrite(s *session, f media.Format, p rtp.Packet) []byte {
+	if t.publisher != s {
+		t.publisher, t.sequenceShift = s, t.sequence+1-p.Sequence
 		t.timeShift = t.timestamp + uint32(int64(min(time.Since(t.at), time.Hour).Seconds()*float64(f.ClockRate))) - p.Timestamp
 	}
 	if len(p.Payload) == 0 {
-		t.numberShift--
+		t.sequenceShift--
 		return nil
 	}
-	t.sequence, t.timestamp, t.at = p.Sequence+t.numberShift, p.Timestamp+t.timeShift, time.Now()
+	t.sequence, t.timestamp, t.at = p.Sequence+t.sequenceShift, p.Timestamp+t.timeShift, time.Now()
 	t.packets++
 	t.octets += uint32(len(p.Payload))
 	data, _ := (&pionrtp.Packet{Payload: p.Payload, Header: pionrtp.Header{
@@ -332,8 +341,10 @@ func (t *splice) join(s *session, f media.Format, p rtp.Packet) []byte {
 	return data
 }
 
-func (t *splice) report(s *session, r *rtcp.SenderReport) []byte {
-	if t.by != s {
+// rewriteReport returns a sender report that matches the rewritten packets, or nil if s has sent no
+// media on this track yet.
+func (t *trackRewriter) rewriteReport(s *session, r *rtcp.SenderReport) []byte {
+	if t.publisher != s {
 		return nil
 	}
 	data, _ := (&rtcp.SenderReport{SSRC: t.ssrc, NTPTime: r.NTPTime, RTPTime: r.RTPTime + t.timeShift, PacketCount: t.packets, OctetCount: t.octets}).Marshal()

@@ -27,7 +27,8 @@ import (
 
 const (
 	socketBuffer = 4 << 20
-	// A peer that is silent for disconnectAfter and then failAfter has gone.
+	// ICE marks a silent peer as disconnected after disconnectAfter, and as failed after a further
+	// failAfter.
 	disconnectAfter = 5 * time.Second
 	failAfter       = 5 * time.Second
 )
@@ -82,7 +83,7 @@ func listen(address string, settings ServerSettings) (*server, error) {
 	return s, nil
 }
 
-// announce adds the public address to the places where peers are told to send media.
+// announce adds the public address to the ICE candidates that peers are given.
 func (s *server) announce(public string) error {
 	if public == "" {
 		return nil
@@ -106,7 +107,7 @@ func (s *server) add(at string, r *resource) error {
 	return nil
 }
 
-// remove returns how many resources are left.
+// remove removes the resource at a path, and returns how many are left.
 func (s *server) remove(at string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -185,8 +186,8 @@ func (s *server) serve(w http.ResponseWriter, request *http.Request) error {
 	return nil
 }
 
-// checkOrigin lets any page use a resource that has a token, as it must know
-// that. One with no token is for our own pages, and for programs.
+// checkOrigin allows requests from any origin if the resource has a token, since the token protects
+// it. Without a token, it allows only our own pages and clients that send no Origin header.
 func (s *server) checkOrigin(w http.ResponseWriter, request *http.Request, r *resource) error {
 	if r.token != "" {
 		w.Header().Set("Access-Control-Allow-Origin", "*")

@@ -32,16 +32,16 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// studio is a broadcast with a source: 300 kB key frames once a second, and audio that carries the time it was made.
-type studio struct {
+// testBroadcast is a broadcast with a source: 300 kB key frames once a second, and audio that carries the time it was made.
+type testBroadcast struct {
 	*Broadcast
 	url      string
 	keyAsked atomic.Int64
 }
 
-func newStudio(t *testing.T, token string, rate pacer.Bitrate) *studio {
+func newTestBroadcast(t *testing.T, token string, rate pacer.Bitrate) *testBroadcast {
 	hub, address := NewHub(&engine.Budget{}), endpoint.Web{Listen: fmt.Sprint("127.0.0.1:", testkit.Port(t)+1), Path: "/live"}
-	s := &studio{url: "http://" + address.Listen + address.Path}
+	s := &testBroadcast{url: "http://" + address.Listen + address.Path}
 	var err error
 	s.Broadcast, err = hub.Broadcast(address, ServerSettings{}, token, Pacing{Rate: rate, Buffer: 2e6, MaxViewers: 3, Precision: timer.Normal}, func() { s.keyAsked.Add(1) })
 	testkit.Must(t, err)
@@ -63,7 +63,7 @@ func every(t *testing.T, interval time.Duration, do func()) {
 	t.Cleanup(func() { stop(); running.Wait() })
 }
 
-func (s *studio) goLive(t *testing.T) {
+func (s *testBroadcast) startSource(t *testing.T) {
 	pictures := media.FormatOf(media.H264)
 	pictures.Parameters += ";sprop-parameter-sets=Z0IAHg==,aM4G4g=="
 	s.Describe([]media.Format{pictures, media.FormatOf(media.Opus)})
@@ -130,8 +130,8 @@ func TestPacingSavesKeyFramesFromABottleneck(t *testing.T) {
 			t.Run(rate.String(), func(t *testing.T) {
 				testkit.Run(t, "tc", strings.Fields("qdisc add dev lo root tbf rate 6mbit burst 3000 limit 64000")...)
 				defer testkit.Run(t, "tc", strings.Fields("qdisc del dev lo root")...)
-				s := newStudio(t, "", rate)
-				s.goLive(t)
+				s := newTestBroadcast(t, "", rate)
+				s.startSource(t)
 				v := newViewer(t, keepAll)
 				testkit.Must(t, v.Join(s.url))
 				_, waits := watch(t, v)
@@ -148,8 +148,8 @@ func TestPacingSavesKeyFramesFromABottleneck(t *testing.T) {
 func TestRetransmissionsRepairLossWithinTheRate(t *testing.T) {
 	t.Parallel()
 	const rate = 4 * pacer.Mbps
-	s, random := newStudio(t, "", rate), rand.New(rand.NewPCG(1, 2))
-	s.goLive(t)
+	s, random := newTestBroadcast(t, "", rate), rand.New(rand.NewPCG(1, 2))
+	s.startSource(t)
 	// Late wake-ups are repaid at up to 5% over the rate, and the kernel may stamp a packet late.
 	policer := pacer.NewMeter((rate * 105 / 100).Rate(), rate.Rate().SizeIn(100*ms))
 	var over atomic.Int64
@@ -167,8 +167,8 @@ func TestRetransmissionsRepairLossWithinTheRate(t *testing.T) {
 
 func TestVanishedViewerIsCleanedUpAndHarmsNoOther(t *testing.T) {
 	t.Parallel()
-	s := newStudio(t, "", 4*pacer.Mbps)
-	s.goLive(t)
+	s := newTestBroadcast(t, "", 4*pacer.Mbps)
+	s.startSource(t)
 	gone, staying := newViewer(t, keepAll), newViewer(t, keepAll)
 	testkit.Must(t, cmp.Or(gone.Join(s.url), staying.Join(s.url)))
 	testkit.Eventually(t, "both viewers", func() bool { return s.Stats().Viewers == 2 })
@@ -204,7 +204,7 @@ func ask(t *testing.T, method, url, body string, headers ...string) reply {
 
 func TestHTTPRulesAndGuards(t *testing.T) {
 	t.Parallel()
-	open, locked := newStudio(t, "", pacer.Mbps), newStudio(t, "sesame", pacer.Mbps)
+	open, locked := newTestBroadcast(t, "", pacer.Mbps), newTestBroadcast(t, "sesame", pacer.Mbps)
 	offer := newViewer(t, keepAll).Offer()
 	expect := func(status int, r reply) reply {
 		t.Helper()
@@ -216,8 +216,8 @@ func TestHTTPRulesAndGuards(t *testing.T) {
 	if expect(409, ask(t, "POST", open.url, offer)).header.Get("Retry-After") == "" {
 		t.Error("no Retry-After")
 	}
-	open.goLive(t)
-	locked.goLive(t)
+	open.startSource(t)
+	locked.startSource(t)
 	expect(200, ask(t, "GET", locked.url, ""))
 	expect(404, ask(t, "POST", open.url+"s", offer))
 	expect(400, ask(t, "POST", open.url, "hello"))

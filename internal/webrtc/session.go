@@ -43,7 +43,7 @@ type session struct {
 	connected chan struct{}
 	ended     chan struct{}
 	end       func()
-	left      sync.WaitGroup // for all that the session started
+	running   sync.WaitGroup // counts the session's goroutines
 }
 
 func (r *resource) open(offer string) (id, answer string, err error) {
@@ -57,8 +57,8 @@ func (r *resource) open(offer string) (id, answer string, err error) {
 		delete(r.sessions, s.id)
 		close(s.ended)
 	})
-	s.left.Add(1)
-	defer s.left.Done()
+	s.running.Add(1)
+	defer s.running.Done()
 	if !r.admit(s) {
 		return "", "", refuse(http.StatusServiceUnavailable, "this stream has as many sessions as it allows")
 	}
@@ -89,20 +89,23 @@ func (r *resource) closeSession(id string) error {
 	return nil
 }
 
-// closeSessions ends every session. If it is for good, it waits until they have gone.
-func (r *resource) closeSessions(forGood bool) {
+// closeSessions ends every session. If permanently is set, it also refuses new sessions and waits for
+// the old ones' goroutines to finish.
+func (r *resource) closeSessions(permanently bool) {
 	r.mu.Lock()
-	r.closed = r.closed || forGood
+	r.closed = r.closed || permanently
 	all := slices.Collect(maps.Values(r.sessions))
 	r.mu.Unlock()
 	for _, s := range all {
-		if s.end(); forGood {
-			s.left.Wait()
+		s.end()
+		if permanently {
+			s.running.Wait()
 		}
 	}
 }
 
-// connect returns a connection that lives as long as the session, and ends it when it fails.
+// connect returns a peer connection that is closed when the session ends. If the connection fails, it
+// ends the session.
 func (s *session) connect(codecs *pion.MediaEngine, interceptors *interceptor.Registry) (*pion.PeerConnection, error) {
 	api := pion.NewAPI(pion.WithSettingEngine(s.server.transport), pion.WithMediaEngine(codecs), pion.WithInterceptorRegistry(interceptors))
 	pc, err := api.NewPeerConnection(pion.Configuration{})
@@ -118,7 +121,7 @@ func (s *session) connect(codecs *pion.MediaEngine, interceptors *interceptor.Re
 			s.end()
 		}
 	})
-	s.left.Go(func() {
+	s.running.Go(func() {
 		select {
 		case <-s.connected:
 			<-s.ended
@@ -159,7 +162,7 @@ func kindOf(c media.Codec) pion.RTPCodecType {
 	return pion.RTPCodecTypeVideo
 }
 
-// register makes codecs negotiable, video with its retransmissions.
+// register returns a media engine that can negotiate the given codecs, with RTX for video.
 func register(codecs ...media.Codec) (*pion.MediaEngine, error) {
 	engine, payloadType := &pion.MediaEngine{}, pion.PayloadType(96)
 	for _, c := range codecs {

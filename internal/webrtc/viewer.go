@@ -13,14 +13,16 @@ import (
 )
 
 const (
-	// overhead is what a packet has beyond its payload: RTP's header, and SRTP's larger tag.
+	// overhead is the bytes that a packet has beyond its payload: the RTP header, and the largest SRTP
+	// authentication tag.
 	overhead = rtp.HeaderSize + 16
-	// ipAndUDP is what the link counts on top, at IPv6's size.
+	// ipAndUDP is the size of the IPv6 and UDP headers, which count against the link's rate.
 	ipAndUDP = 48
 
-	// remembered is how many video packets back a viewer can ask for one again.
-	remembered = 2048
-	// resendAfter keeps a viewer that asks too often from spending its rate on one packet.
+	// historySize is how many recent video packets are kept for retransmission.
+	historySize = 2048
+	// resendAfter is the least time between retransmissions of one packet, so that repeated NACKs
+	// cannot use up a viewer's rate.
 	resendAfter = 20 * time.Millisecond
 )
 
@@ -33,12 +35,12 @@ const (
 
 // outgoing is a packet that waits in a viewer's bucket. It gets its sequence number as it leaves.
 type outgoing struct {
-	frame  *frame // nil for padding
-	index  int
-	kind   int
-	resend bool
-	number uint16 // that it first left with
-	resent pacer.Time
+	frame      *frame // nil for padding
+	index      int
+	kind       int
+	resend     bool
+	number     uint16     // the sequence number that it was first sent with
+	nextResend pacer.Time // the earliest time that it may be retransmitted
 }
 
 func (o *outgoing) last() bool { return o.index == len(o.frame.payloads)-1 }
@@ -67,7 +69,7 @@ type viewer struct {
 	padding  shape.Padding
 
 	prepared outgoing
-	history  [remembered]outgoing
+	history  [historySize]outgoing
 	scratch  []byte
 }
 
@@ -96,7 +98,7 @@ func (v *viewer) push(now pacer.Time, kind int, f *frame) {
 		v.needsKey = !fits || v.needsKey && !f.key
 	}
 	if !fits || kind == video && v.needsKey {
-		if v.tracks[kind].latest != nil { // and not just waiting to start
+		if v.tracks[kind].latest != nil { // frames skipped before the viewer's first do not count as dropped
 			v.broadcast.dropped.Add(1)
 		}
 		return
@@ -108,7 +110,8 @@ func (v *viewer) push(now pacer.Time, kind int, f *frame) {
 	v.padding.Hear(now)
 }
 
-// pads reports whether the viewer's line is being kept busy. Padding needs a video frame to follow.
+// pads reports whether padding is sent while the bucket is empty. Padding takes the timestamp of the
+// last video frame, so it cannot start before the first.
 func (v *viewer) pads() bool {
 	t := v.tracks[video]
 	return v.pacing.Fill && t != nil && t.latest != nil && v.padding.Active()
@@ -121,13 +124,15 @@ func (v *viewer) enqueue(now pacer.Time, o outgoing, p pacer.Priority) {
 	_ = v.bucket.PushAt(now, o, o.size(), p)
 }
 
-// resend queues a video packet again, if it is remembered and that leaves room for new video.
+// resend queues a video packet for retransmission. It does nothing if the packet is not in the
+// history, is already queued or was just resent, or if retransmissions fill over a quarter of the
+// buffer.
 func (v *viewer) resend(now pacer.Time, number uint16) {
-	o := &v.history[number%remembered]
-	if o.frame == nil || o.number != number || now < o.resent || v.resends > v.pacing.Buffer/4 {
+	o := &v.history[number%historySize]
+	if o.frame == nil || o.number != number || now < o.nextResend || v.resends > v.pacing.Buffer/4 {
 		return
 	}
-	o.resend, o.resent = true, pacer.Never
+	o.resend, o.nextResend = true, pacer.Never
 	v.resends += o.size()
 	v.enqueue(now, *o, resendPriority)
 }
@@ -140,7 +145,8 @@ func (v *viewer) Due() pacer.Time {
 	return v.bucket.Due()
 }
 
-// Prepare implements engine.Flow. Frames are queued whole, so an empty bucket is always between two.
+// Prepare implements engine.Flow. Frames are queued whole, so padding sent from an empty bucket never
+// falls inside a frame.
 func (v *viewer) Prepare(at pacer.Time) (engine.Offer, bool) {
 	var queued bool
 	v.prepared, queued = v.bucket.Peek()
@@ -162,15 +168,16 @@ func (v *viewer) Send(now pacer.Time, wait pacer.Wait) {
 		v.bucket.Line().Send(now, o.size())
 	case o.resend:
 		v.retransmit(t, &o)
-		if h := &v.history[o.number%remembered]; h.number == o.number {
-			h.resent = now.Add(resendAfter)
+		if h := &v.history[o.number%historySize]; h.number == o.number {
+			h.nextResend = now.Add(resendAfter)
 		}
 		v.resends -= o.size()
 		b.retransmitted.Add(1)
 	default:
 		o.number = t.send(&pionrtp.Header{Timestamp: o.frame.timestamp, Marker: o.kind == video && o.last()}, o.frame.payloads[o.index])
-		if t.latest = o.frame; o.kind == video {
-			v.history[o.number%remembered] = o
+		t.latest = o.frame
+		if o.kind == video {
+			v.history[o.number%historySize] = o
 		}
 		v.queued[o.kind] -= o.size()
 	}
@@ -187,7 +194,7 @@ func (v *viewer) pad(t *viewerTrack) {
 	if t.repair.ssrc != 0 {
 		t.write(&t.repair, header, nil)
 	} else {
-		v.history[t.send(header, nil)%remembered] = outgoing{}
+		v.history[t.send(header, nil)%historySize] = outgoing{}
 	}
 }
 

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	// pion calls a peer connected a moment before it can encrypt for it, and drops what is written sooner.
+	// keysReady is how long to wait before sending to a new peer. pion reports a peer as connected
+	// just before its SRTP keys are ready, and drops what is written until then.
 	keysReady      = 50 * time.Millisecond
 	reportInterval = time.Second
 	// streamName ties the audio and the video together, so that a browser keeps them in step.
@@ -48,7 +49,7 @@ func (t *viewerTrack) StreamID() string                    { return streamName }
 func (t *viewerTrack) Kind() pion.RTPCodecType             { return kindOf(t.codec) }
 func (t *viewerTrack) Unbind(pion.TrackLocalContext) error { return nil }
 
-// Bind takes what was negotiated.
+// Bind stores the negotiated SSRCs and payload types, and the writer to send with.
 func (t *viewerTrack) Bind(c pion.TrackLocalContext) (pion.RTPCodecParameters, error) {
 	codecs := c.CodecParameters()
 	i := slices.IndexFunc(codecs, func(p pion.RTPCodecParameters) bool { return strings.EqualFold(p.MimeType, t.ID()+"/"+string(t.codec)) })
@@ -75,11 +76,11 @@ func (t *viewerTrack) send(header *pionrtp.Header, payload []byte) uint16 {
 func (t *viewerTrack) write(from *source, header *pionrtp.Header, payload []byte) {
 	header.Version, header.SSRC, header.PayloadType, header.SequenceNumber = 2, from.ssrc, from.payloadType, from.next
 	from.next++
-	_, _ = t.writer.WriteRTP(header, payload) // a peer that has gone is found out by its silence
+	_, _ = t.writer.WriteRTP(header, payload) // ICE's timeout detects a peer that has gone
 }
 
-// attend runs a viewer from when it connects until its session ends.
-func (v *viewer) attend(s *session, pc *pion.PeerConnection) {
+// run waits for a viewer to connect, then paces media and sends reports to it until its session ends.
+func (v *viewer) run(s *session, pc *pion.PeerConnection) {
 	select {
 	case <-s.connected:
 		time.Sleep(keysReady)
@@ -98,7 +99,7 @@ func (v *viewer) attend(s *session, pc *pion.PeerConnection) {
 	b.watching.Add(1)
 	for _, t := range v.tracks {
 		if t != nil {
-			s.left.Go(func() { v.listen(t) })
+			s.running.Go(func() { v.readFeedback(t) })
 		}
 	}
 
@@ -131,7 +132,8 @@ func (v *viewer) reports() (packets []rtcp.Packet) {
 				SSRC: t.media.ssrc, NTPTime: toNTP(now), RTPTime: t.latest.timestamp + uint32(int64(since)), PacketCount: t.packets, OctetCount: t.octets,
 			})
 		}
-		// They go at once, and the media after them waits that much longer.
+		// Reports skip the queue, so charge them to the link, which delays the following media to
+		// match.
 		if size := pacer.Size(28*len(packets) + overhead); len(packets) > 0 {
 			v.broadcast.thread.Charge(timer.Now(), size+ipAndUDP)
 		}
@@ -140,7 +142,7 @@ func (v *viewer) reports() (packets []rtcp.Packet) {
 }
 
 // listen acts on a viewer's feedback until its connection closes.
-func (v *viewer) listen(t *viewerTrack) {
+func (v *viewer) readFeedback(t *viewerTrack) {
 	b, buffer := v.broadcast, make([]byte, 1500)
 	for {
 		n, _, err := t.sender.Read(buffer)
@@ -174,7 +176,7 @@ func (v *viewer) answerNACK(nack *rtcp.TransportLayerNack) {
 	v.broadcast.thread.Refresh(&v.slot)
 }
 
-// ntpEpoch is 1900 in seconds before 1970.
+// ntpEpoch is the number of seconds from NTP's epoch (1900) to Unix's (1970).
 const ntpEpoch = 2208988800
 
 func toNTP(t time.Time) uint64 { return uint64(t.Unix()+ntpEpoch)<<32 | uint64(t.Nanosecond())<<32/1e9 }

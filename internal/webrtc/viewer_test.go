@@ -146,9 +146,9 @@ func TestReportsKeepTheirOrderInOurTimeWhenTheSourcesClockSteps(t *testing.T) {
 		for _, offset := range []time.Duration{-24 * time.Hour, time.Hour, 0} {
 			time.Sleep(time.Minute)
 			reported := time.Now().Add(offset)
-			video := s.localTime(reported)
+			video := s.syncClock(reported)
 			time.Sleep(300 * ms) // the audio's report is slow to come
-			if audio := s.localTime(reported.Add(20 * ms)); time.Since(video) != 300*ms || audio.Sub(video) != 20*ms {
+			if audio := s.syncClock(reported.Add(20 * ms)); time.Since(video) != 300*ms || audio.Sub(video) != 20*ms {
 				t.Errorf("%v off: video is %v old, and audio %v after it", offset, time.Since(video), audio.Sub(video))
 			}
 		}

@@ -25,7 +25,7 @@ import (
 
 // Viewer is one peer, on loopback.
 type Viewer struct {
-	// Packets gets the media, decrypted. What does not fit is dropped.
+	// Packets receives the decrypted media. Packets are dropped while it is full.
 	Packets chan *rtp.Packet
 	// Location is the session's address, once it has one.
 	Location string
@@ -97,7 +97,8 @@ func (v *Viewer) Join(url string) error {
 	return v.pc.SetRemoteDescription(webrtc.SessionDescription{Type: webrtc.SDPTypeAnswer, SDP: string(answer)})
 }
 
-// Poll reads the socket. media sees each SRTP packet, and says whether the viewer gets it.
+// Poll reads the socket. It calls media with each SRTP packet, and drops the packet if that returns
+// false.
 func (v *Viewer) Poll(batch *socket.Batch, media func(socket.Datagram) bool) {
 	c := v.conn
 	c.mu.Lock()
@@ -116,10 +117,10 @@ func (v *Viewer) Poll(batch *socket.Batch, media func(socket.Datagram) bool) {
 	})
 }
 
-// Vanish closes the socket, and tells nobody.
+// Vanish closes the socket without ending the session, like a viewer whose network has failed.
 func (v *Viewer) Vanish() { _ = v.conn.Close() }
 
-// Close leaves properly.
+// Close ends the connection cleanly.
 func (v *Viewer) Close() {
 	_ = v.pc.Close()
 	_ = v.mux.Close()

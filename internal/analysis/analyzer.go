@@ -18,17 +18,20 @@ import (
 const (
 	// MaxFlows is how many flows are measured.
 	MaxFlows = 2000
-	// MaxTransportStreams is how many of those are looked into.
+	// MaxTransportStreams is how many of those flows have their transport stream content analysed.
 	MaxTransportStreams = 256
 
-	// keptPackets is shared by all flows, for their last second.
+	// keptPackets is how many packets all flows together may keep, to measure their most recent
+	// second.
 	keptPackets = 1 << 19
-	// A pair of addresses holds back up to mostUnsorted packets until it is
-	// clear what they are, and all pairs together unsortedBudget.
-	mostUnsorted   = 256
-	fewUnsorted    = 16
-	unsortedBudget = 1 << 16
-	// Pairs with no flow yet are forgotten after two generations without a packet.
+	// A pair of addresses holds packets back until it is clear which flow they belong to: up to
+	// maxPending, or fewPending if the oldest cannot be RTP. Once all pairs together hold more than
+	// pendingBudget, a pair may hold only a quarter of fewPending.
+	maxPending    = 256
+	fewPending    = 16
+	pendingBudget = 1 << 16
+	// Pairs with no flow yet are kept in two generations of up to generationSize. A pair is forgotten
+	// after two generations without a packet.
 	generationSize = 8192
 )
 
@@ -41,11 +44,11 @@ type Options struct {
 	ClockRate int
 	// AsOne measures all that is chosen as one flow of plain UDP.
 	AsOne bool
-	// LongestSilence, if set, shortens any longer one.
+	// LongestSilence, if set, is the length that any longer gap is shortened to.
 	LongestSilence time.Duration
-	// Plots keeps each flow's course over time.
+	// Plots records a [Series] for each flow, for plotting.
 	Plots bool
-	// Each, if set, is told of each packet once its flow is known.
+	// Each, if set, is called with each packet once its flow is known.
 	Each func(*Row)
 }
 
@@ -57,10 +60,10 @@ type Analyzer struct {
 	flows      []*flow
 	transports int
 
-	settled    map[addresses]*pair // those with a flow
-	young, old map[addresses]*pair
+	settled    map[addresses]*pair // pairs that have a flow
+	young, old map[addresses]*pair // the two generations of pairs that have none yet
 	latest     *pair
-	unsorted   int
+	pending    int
 	kept       int
 }
 
@@ -69,17 +72,17 @@ type addresses struct{ from, to netip.AddrPort }
 // pair is the traffic from one address to another.
 type pair struct {
 	addresses
-	sources     map[uint32]*flow // RTP, by SSRC
-	other       *flow
-	unsorted    []packet
-	sniffed     int
-	nameService bool
-	lone        []byte
-	labelled    int // how many more of its first packets were of that protocol than not
-	protocol    string
+	sources       map[uint32]*flow // RTP, by SSRC
+	other         *flow            // everything that is not RTP
+	pending       []packet
+	sniffed       int // how many packets have gone through classify
+	nameService   bool
+	lastSingleTS  []byte // the last datagram that was a single TS packet
+	protocolVotes int    // of its first packets, those with a recognised protocol minus those without
+	protocol      string
 }
 
-// packet is what is kept of a datagram while it is unsorted.
+// packet is what is kept of a datagram until its flow is known.
 type packet struct {
 	at        pacer.Time
 	size      int32
@@ -114,7 +117,7 @@ func (a *Analyzer) Add(d *capture.Datagram) {
 	if a.AsOne && len(a.flows) > 0 {
 		key = a.flows[0].pair.addresses
 	}
-	c := a.pairOf(key)
+	c := a.findOrAddPair(key)
 	if a.AsOne && c.other == nil {
 		c.other = a.open(c, UDP, 0)
 	}
@@ -127,17 +130,18 @@ func (a *Analyzer) Add(d *capture.Datagram) {
 	} else if c.other != nil && (c.other.kind == TS || a.AsOne) {
 		a.observe(c.other, &p, d.Data)
 	} else {
-		a.sort(c, &p, d)
+		a.classify(c, &p, d)
 	}
 }
 
-// isNameService reports whether a port is that of DNS or its kin, whose headers often pass for RTP's.
+// isNameService reports whether either port is that of DNS, NetBIOS, mDNS or LLMNR, whose headers
+// often look like RTP.
 func isNameService(a addresses) bool {
 	ports := []uint16{53, 137, 5353, 5355}
 	return slices.Contains(ports, a.from.Port()) || slices.Contains(ports, a.to.Port())
 }
 
-func (a *Analyzer) pairOf(key addresses) *pair {
+func (a *Analyzer) findOrAddPair(key addresses) *pair {
 	if a.latest.addresses == key && a.latest.sources != nil {
 		return a.latest
 	}
@@ -160,25 +164,26 @@ func (a *Analyzer) pairOf(key addresses) *pair {
 
 func (a *Analyzer) forgetOld() {
 	for _, c := range a.old {
-		a.unsorted -= len(c.unsorted)
-		a.result.Skipped[tooManyFlows] += int64(len(c.unsorted))
+		a.pending -= len(c.pending)
+		a.result.Skipped[tooManyFlows] += int64(len(c.pending))
 	}
 	a.old, a.young = a.young, make(map[addresses]*pair, generationSize)
 }
 
-// sort finds the flow of a packet that belongs to none yet, or holds it back.
-func (a *Analyzer) sort(c *pair, p *packet, d *capture.Datagram) {
+// classify finds the flow of a packet that belongs to none yet, or holds the packet back.
+func (a *Analyzer) classify(c *pair, p *packet, d *capture.Datagram) {
 	const sniffCount = 64
 	carriage := mpegts.None
-	if c.sniffed++; c.sniffed <= sniffCount || p.mayBeRTP && p.kind == rtp.PayloadTypeTS {
-		carriage = c.carriageOf(d)
+	c.sniffed++
+	if c.sniffed <= sniffCount || p.mayBeRTP && p.kind == rtp.PayloadTypeTS {
+		carriage = c.detectCarriage(d)
 	}
 	if c.sniffed <= sniffCount && !p.mayBeRTP {
 		if protocol := protocolOf(c.addresses, d.Data); protocol != "" {
 			c.protocol = protocol
-			c.labelled++
+			c.protocolVotes++
 		} else {
-			c.labelled--
+			c.protocolVotes--
 		}
 	}
 	switch {
@@ -188,23 +193,24 @@ func (a *Analyzer) sort(c *pair, p *packet, d *capture.Datagram) {
 		a.observe(c.other, p, d.Data)
 	case carriage == mpegts.InRTP && p.mayBeRTP:
 		a.observe(a.openSource(c, TSInRTP, p.ssrc), p, d.Data)
-	case p.mayBeRTP && c.follows(p) >= 2:
+	case p.mayBeRTP && c.sequentialSteps(p) >= 2:
 		a.observe(a.openSource(c, RTP, p.ssrc), p, d.Data)
 	default:
-		c.unsorted = append(c.unsorted, *p)
-		a.unsorted++
-		for len(c.unsorted) > 0 && (len(c.unsorted) > mostUnsorted || a.unsorted > unsortedBudget && len(c.unsorted) > fewUnsorted/4 ||
-			!c.unsorted[0].mayBeRTP && (c.other != nil || len(c.unsorted) > fewUnsorted)) {
+		c.pending = append(c.pending, *p)
+		a.pending++
+		for len(c.pending) > 0 && (len(c.pending) > maxPending || a.pending > pendingBudget && len(c.pending) > fewPending/4 ||
+			!c.pending[0].mayBeRTP && (c.other != nil || len(c.pending) > fewPending)) {
 			a.releaseOldest(c)
 		}
 	}
 }
 
-// follows counts the steps of one in the sequence numbers of a packet's SSRC. Version 2 alone is a poor test of RTP.
-func (c *pair) follows(p *packet) (steps int) {
+// sequentialSteps counts how often the sequence number rises by exactly one, over p and the pending
+// packets with its SSRC. The version field alone is a poor test for RTP.
+func (c *pair) sequentialSteps(p *packet) (steps int) {
 	last := p.sequence
-	for i := len(c.unsorted) - 1; i >= 0; i-- {
-		if earlier := &c.unsorted[i]; earlier.mayBeRTP && earlier.ssrc == p.ssrc {
+	for i := len(c.pending) - 1; i >= 0; i-- {
+		if earlier := &c.pending[i]; earlier.mayBeRTP && earlier.ssrc == p.ssrc {
 			if earlier.sequence+1 == last {
 				steps++
 			}
@@ -214,13 +220,13 @@ func (c *pair) follows(p *packet) (steps int) {
 	return steps
 }
 
-func (c *pair) carriageOf(d *capture.Datagram) mpegts.Carriage {
+func (c *pair) detectCarriage(d *capture.Datagram) mpegts.Carriage {
 	header, isRTP := rtp.ParseHeader(d.Data)
 	switch {
 	case d.Size == mpegts.PacketSize && len(d.Data) == d.Size && d.Data[0] == 0x47:
 		// One packet is too little to go by, so join it to the last.
-		joined := slices.Concat(c.lone, d.Data)
-		c.lone = joined[len(c.lone):]
+		joined := slices.Concat(c.lastSingleTS, d.Data)
+		c.lastSingleTS = joined[len(c.lastSingleTS):]
 		return mpegts.Recognise(joined)
 	case !d.Cut:
 		return mpegts.Recognise(d.Data)
@@ -255,25 +261,26 @@ func (a *Analyzer) openSource(c *pair, kind Kind, ssrc uint32) *flow {
 	return f
 }
 
-// release gives a flow the unsorted packets that belong to it.
+// release passes a flow the pending packets that belong to it.
 func (a *Analyzer) release(c *pair, f *flow, belongs func(*packet) bool) {
-	c.unsorted = slices.DeleteFunc(c.unsorted, func(p packet) bool {
+	c.pending = slices.DeleteFunc(c.pending, func(p packet) bool {
 		if belongs(&p) {
-			a.unsorted--
+			a.pending--
 			a.observe(f, &p, nil)
 		}
 		return belongs(&p)
 	})
 }
 
-// releaseOldest takes the oldest unsorted packet for plain UDP.
+// releaseOldest stops waiting to classify the oldest pending packet, and counts it in the pair's
+// non-RTP flow.
 func (a *Analyzer) releaseOldest(c *pair) {
 	if c.other == nil {
 		c.other = a.open(c, UDP, 0)
 	}
-	a.observe(c.other, &c.unsorted[0], nil)
-	c.unsorted = c.unsorted[1:]
-	a.unsorted--
+	a.observe(c.other, &c.pending[0], nil)
+	c.pending = c.pending[1:]
+	a.pending--
 }
 
 const (
@@ -281,7 +288,8 @@ const (
 	notChosen    = "not chosen by --flow"
 )
 
-// open starts a flow, or returns nil if there are too many. Half the places are kept for media.
+// open starts a flow, or returns nil if there are too many. Plain UDP flows are refused from half of
+// MaxFlows on, to leave room for media.
 func (a *Analyzer) open(c *pair, kind Kind, ssrc uint32) *flow {
 	if len(a.flows) >= MaxFlows || kind == UDP && len(a.flows) >= MaxFlows/2 {
 		return nil

@@ -16,28 +16,31 @@ import (
 var usualClockRates = []int{8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 90000, 96000, 192000}
 
 const (
-	// An estimate must be within estimateWithin of a usual rate, over at least
-	// estimateOver. Video played from a file keeps time less well.
+	// An estimated clock rate is accepted if it covers at least estimateOver and is within
+	// estimateWithin of a usual rate. For 90 kHz the wider videoWithin applies, because video played
+	// from a file keeps time less well.
 	estimateWithin = 0.02
 	videoWithin    = 0.1
 	videoClockRate = 90000
 	estimateOver   = 50 * time.Millisecond
 
+	// narrowAfter is how much of a flow is seen before unlikely clock rates are ruled out.
 	narrowAfter = 3 * time.Second
 
 	mostSessionEntries = 1 << 15
 )
 
-// timing measures the jitter of an RTP flow's main payload type: comfort noise and
-// key presses have other clocks, or none. Until the clock rate is known it measures
-// at every usual rate, so that one pass is enough.
+// timing measures the jitter of an RTP flow's main payload type only, because comfort noise and DTMF
+// events have other clocks, or none. Until the clock rate is known it measures at every usual rate, so
+// that one pass is enough.
 type timing struct {
 	payloadType uint8
 	lead        int // how many more packets have had that type than not
 	source      string
 	jitters     []rtp.Jitter
 
-	// The highest timestamp and when it came, and the ticks and time of the steps between such.
+	// highest is the highest timestamp so far, and highestAt its arrival. ticks and span add up its
+	// advances, in RTP ticks and in arrival time, to estimate the clock rate.
 	highest   uint32
 	highestAt pacer.Time
 	ticks     int64
@@ -79,7 +82,7 @@ func (t *timing) observe(a *Analyzer, at addresses, now pacer.Time, p *packet) {
 
 func (t *timing) estimate() float64 { return float64(t.ticks) / t.span.Seconds() }
 
-// narrow stops measuring at rates that are far from what the flow has shown, if any is near.
+// narrow stops measuring at clock rates that are far from the estimate, unless all of them are.
 func (t *timing) narrow() {
 	far := func(j rtp.Jitter) bool { return math.Abs(t.estimate()/float64(j.ClockRate)-1) > 2*videoWithin }
 	if slices.ContainsFunc(t.jitters, func(j rtp.Jitter) bool { return !far(j) }) {
@@ -87,7 +90,8 @@ func (t *timing) narrow() {
 	}
 }
 
-// jitter returns the meter with the right clock rate and how that is known, or nil.
+// jitter returns the meter for the flow's clock rate, and where that rate came from. It returns nil if
+// the rate is unknown.
 func (t *timing) jitter(a *Analyzer, at addresses) (*rtp.Jitter, string) {
 	if t.source != "" {
 		return &t.jitters[0], t.source
@@ -161,5 +165,6 @@ func (s *sessions) read(message []byte) {
 	}
 }
 
-// sdpLine picks out the only two lines that matter. What telephones send is often not valid enough for a parser.
+// sdpLine matches the only two kinds of line that matter, m= and a=rtpmap. SDP from telephones is
+// often too malformed for a real parser.
 var sdpLine = regexp.MustCompile(`(?m)^(?:m=\w+ +(\d+)|a=rtpmap: *(\d+) +[^/\s]+/(\d{1,9}))`)

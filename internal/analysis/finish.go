@@ -12,12 +12,12 @@ import (
 	"evenflow/pacer"
 )
 
-// Plain UDP of fewer than fewestPackets is taken for stray packets.
+// A plain UDP flow with fewer than fewestPackets is treated as stray traffic, and marked as minor.
 const fewestPackets = 20
 
 // Finish returns the result. The analyzer cannot be used afterwards.
 func (a *Analyzer) Finish() *Result {
-	a.sortRest()
+	a.classifyRest()
 	r := &a.result
 	var steps int64
 	var longest time.Duration
@@ -54,25 +54,25 @@ func (r *Result) warnf(format string, args ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
 }
 
-// sortRest settles the packets that are still held back, the busiest pairs first.
-func (a *Analyzer) sortRest() {
+// classifyRest assigns the packets that are still held back to flows, starting with the busiest pairs.
+func (a *Analyzer) classifyRest() {
 	pairs := slices.Concat(slices.Collect(maps.Values(a.settled)), slices.Collect(maps.Values(a.young)), slices.Collect(maps.Values(a.old)))
 	slices.SortFunc(pairs, func(x, y *pair) int {
 		return cmp.Or(cmp.Compare(y.sniffed, x.sniffed), x.from.Compare(y.from), x.to.Compare(y.to))
 	})
 	for _, c := range pairs {
-		for i := len(c.unsorted) - 1; i > 0; i = min(i, len(c.unsorted)) - 1 {
-			if p := c.unsorted[i]; p.mayBeRTP && c.follows(&p) > 0 {
+		for i := len(c.pending) - 1; i > 0; i = min(i, len(c.pending)) - 1 {
+			if p := c.pending[i]; p.mayBeRTP && c.sequentialSteps(&p) > 0 {
 				a.openSource(c, RTP, p.ssrc)
 			}
 		}
-		for len(c.unsorted) > 0 {
+		for len(c.pending) > 0 {
 			a.releaseOldest(c)
 		}
 	}
 }
 
-// nameFlows gives each flow the shortest selector that is its own.
+// nameFlows gives each flow the shortest --flow selector that matches no other flow.
 func nameFlows(flows []*Flow) {
 	choices := func(f *Flow) []string {
 		to, both := fmt.Sprint("to=", f.To), fmt.Sprintf("from=%v,to=%v", f.From, f.To)
@@ -99,7 +99,8 @@ func nameFlows(flows []*Flow) {
 
 func (f *flow) finish(a *Analyzer) *Flow {
 	f.arrivals.Finish()
-	// A file has no arrivals. Its times are its PCRs', and say only how its rate varies.
+	// A transport stream file has no arrival times. Its times come from its PCRs, and show only how
+	// its rate varies.
 	arrived, length := f.pair != nil, f.now.Sub(0)
 	spaced, judged := arrived && f.gapCount > 0, arrived && f.arrivals.Judged
 	r := &Flow{
@@ -113,11 +114,11 @@ func (f *flow) finish(a *Analyzer) *Flow {
 		GapError:    percentiles(judged, f.arrivals.Spacing.Errors),
 		Clumped:     knownIf(judged, 100*float64(f.arrivals.Spacing.Clumped)/float64(f.packets-1)),
 		DelayFactor: knownIf(judged, millis(f.arrivals.DelayFactor)),
-		LossRate:    knownIf(f.isRTP() || arrived && f.monitor != nil && f.cut == 0, f.mostMiss),
+		LossRate:    knownIf(f.isRTP() || arrived && f.monitor != nil && f.cut == 0, f.maxMissed),
 		PayloadType: knownIf(f.isRTP(), f.timing.payloadType), ClockRate: Unknown, Jitter: Jitter{Unknown, Unknown},
 		Start: f.start, Series: f.series,
 	}
-	// A histogram's figures are a little high, and the extremes are known exactly.
+	// A histogram rounds up, so use the exact maximum and cap the percentiles at it.
 	r.Gap.Max = knownIf(spaced, millis(f.longest))
 	r.Gap.P50, r.Gap.P90, r.Gap.P99 = min(r.Gap.P50, r.Gap.Max), min(r.Gap.P90, r.Gap.Max), min(r.Gap.P99, r.Gap.Max)
 	burst := f.arrivals.Burst
@@ -132,7 +133,7 @@ func (f *flow) finish(a *Analyzer) *Flow {
 		r.From, r.To = &f.pair.from, &f.pair.to
 	}
 	if f.kind == UDP {
-		if f.pair.labelled > 0 {
+		if f.pair.protocolVotes > 0 {
 			r.Protocol = f.pair.protocol
 		}
 		r.Minor = r.Protocol != "" || f.packets < fewestPackets
@@ -144,7 +145,8 @@ func (f *flow) finish(a *Analyzer) *Flow {
 		}
 	}
 	if f.monitor != nil && f.cut == 0 {
-		if r.TS = transport(f.monitor, arrived); !arrived {
+		r.TS = transport(f.monitor, arrived)
+		if !arrived {
 			r.Packets, r.Bytes = r.TS.Packets, r.TS.Packets*mpegts.PacketSize
 		}
 	}

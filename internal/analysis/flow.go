@@ -12,7 +12,7 @@ import (
 	"evenflow/rtp"
 )
 
-// The first flows get the finest histograms, which the memory bound cannot give to all.
+// To bound memory, only the first flows get the finer histograms, and plots.
 const (
 	finestFlows  = 8
 	fineFlows    = 100
@@ -35,15 +35,15 @@ type flow struct {
 	arrivals       meter.Arrivals
 	series         *Series
 
-	sequence rtp.Sequence
-	timing   timing
-	monitor  *mpegts.Monitor
-	opening  []byte // of the last datagram of a bare transport stream
-	repeated int64
+	sequence      rtp.Sequence
+	timing        timing
+	monitor       *mpegts.Monitor
+	previousStart []byte // the first two TS packets of the last datagram, to detect duplicates
+	repeated      int64
 
 	// Media packets lost or out of order in the present second, and in the worst.
-	second           int64
-	missed, mostMiss int64
+	second            int64
+	missed, maxMissed int64
 }
 
 // Row is one packet, once its flow is known.
@@ -71,7 +71,8 @@ func (a *Analyzer) newFlow(kind Kind) *flow {
 		f.arrivals.Level = f.series.addLevel
 	}
 	if kind == TS || kind == TSInRTP {
-		if a.transports++; a.transports <= MaxTransportStreams {
+		a.transports++
+		if a.transports <= MaxTransportStreams {
 			f.monitor = mpegts.NewMonitor()
 		}
 	}
@@ -106,7 +107,7 @@ func (f *flow) observe(a *Analyzer, p *packet, data []byte) {
 	if gap > time.Millisecond && f.now > 0 {
 		likely = int64(float64(gap) / float64(f.now) * float64(f.packets-1))
 	}
-	if f.kind == TS && f.repeats(data) {
+	if f.kind == TS && f.checkDuplicate(data) {
 		data = nil
 	}
 	f.arrive(now, gap, size)
@@ -124,13 +125,13 @@ func (f *flow) observe(a *Analyzer, p *packet, data []byte) {
 		}
 	}
 	if f.monitor != nil && f.cut == 0 {
-		missed = f.look(now, data, missed)
+		missed = f.monitorTS(now, data, missed)
 	}
 	if second := int64(now.Sub(0) / time.Second); second != f.second {
 		f.second, f.missed = second, 0
 	}
 	f.missed += missed
-	f.mostMiss = max(f.mostMiss, f.missed)
+	f.maxMissed = max(f.maxMissed, f.missed)
 
 	if a.Each != nil {
 		row := Row{Input: a.result.Name, At: p.at, From: f.pair.from, To: f.pair.to, Kind: f.kind, Size: int(p.size), Gap: gap}
@@ -147,7 +148,8 @@ func (f *flow) arrive(now pacer.Time, gap time.Duration, size pacer.Size) {
 	f.packets++
 	f.bytes += size
 	if gap >= 0 {
-		if f.gapCount++; f.gapCount == 1 {
+		f.gapCount++
+		if f.gapCount == 1 {
 			f.least = gap
 		}
 		f.gaps.Add(gap)
@@ -159,29 +161,32 @@ func (f *flow) arrive(now pacer.Time, gap time.Duration, size pacer.Size) {
 	}
 }
 
-// repeats reports whether a datagram of a bare transport stream is the last one again.
-func (f *flow) repeats(data []byte) bool {
+// checkDuplicate reports whether a datagram of a bare transport stream repeats the previous one,
+// judging by its first two packets. It counts the duplicate, or remembers the datagram for the next
+// call.
+func (f *flow) checkDuplicate(data []byte) bool {
 	if len(data) < 2*mpegts.PacketSize {
 		return false
 	}
-	opening := data[:2*mpegts.PacketSize]
-	first := (*mpegts.Packet)(opening)
-	if bytes.Equal(opening, f.opening) && opening[0] == 0x47 && first.PID() != mpegts.NullPID && first.HasPayload() {
+	start := data[:2*mpegts.PacketSize]
+	first := (*mpegts.Packet)(start)
+	if bytes.Equal(start, f.previousStart) && start[0] == 0x47 && first.PID() != mpegts.NullPID && first.HasPayload() {
 		f.repeated++
 		return true
 	}
-	f.opening = append(f.opening[:0], opening...)
+	f.previousStart = append(f.previousStart[:0], start...)
 	return false
 }
 
-// look passes data to the transport stream's monitor. It returns the packets
-// missed: as RTP told, or else as the continuity counters do.
-func (f *flow) look(now pacer.Time, data []byte, missedByRTP int64) int64 {
+// monitorTS passes data to the transport stream monitor, and returns how many TS packets were lost: by
+// RTP sequence numbers if the flow has them, or else by continuity counters.
+func (f *flow) monitorTS(now pacer.Time, data []byte, missedByRTP int64) int64 {
 	if missedByRTP > 0 {
 		f.monitor.Lose()
 	}
 	before := f.monitor.Missing
-	if f.monitor.Write(now, data, true); f.isRTP() {
+	f.monitor.Write(now, data, true)
+	if f.isRTP() {
 		return missedByRTP
 	}
 	return f.monitor.Missing - before

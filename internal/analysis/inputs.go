@@ -43,25 +43,27 @@ func (a *Analyzer) readCapture(ctx context.Context, content *bufio.Reader) (*Res
 	if err != nil {
 		return nil, err
 	}
-	err = reader.Each(ctx, capture.Consumer{Datagram: a.Add, Need: new(skimmer).need, Text: a.sessions.read, WantText: mayDescribe})
+	err = reader.Each(ctx, capture.Consumer{Datagram: a.Add, Need: new(payloadTrimmer).trim, Text: a.sessions.read, WantText: mayDescribe})
 	maps.Copy(a.result.Skipped, reader.Skipped)
 	a.result.Frames = reader.Frames
 	return a.finishAfter(err), nil
 }
 
-// skimmer spots plain RTP, of which only the header is measured. It holds the
-// latest SSRC and sequence number for some of the sources.
-type skimmer [256]struct {
+// payloadTrimmer recognises RTP that does not carry a transport stream, so that its payload need not
+// be copied: only the header is measured. It holds each source's latest sequence number, indexed by
+// the low byte of the SSRC.
+type payloadTrimmer [256]struct {
 	ssrc     uint32
 	sequence uint16
 }
 
-func (s *skimmer) need(d *capture.Datagram) int {
+// trim records a datagram's sequence number, and returns how many of its bytes to keep.
+func (s *payloadTrimmer) trim(d *capture.Datagram) int {
 	p, ok := rtp.Parse(d.Data)
 	last := &s[uint8(p.SSRC)]
 	follows := ok && p.SSRC == last.ssrc && p.Sequence == last.sequence+1
 	last.ssrc, last.sequence = p.SSRC, p.Sequence
-	// A sync byte comes first, or after M2TS's timestamp.
+	// In a transport stream the sync byte is at offset 0, or at 4 after an M2TS timestamp.
 	if follows && p.PayloadType != rtp.PayloadTypeTS && len(p.Payload) > 4 && p.Payload[0] != 0x47 && p.Payload[4] != 0x47 {
 		return rtp.HeaderSize
 	}
@@ -102,7 +104,8 @@ func (a *Analyzer) readTS(ctx context.Context, content io.Reader) (*Result, erro
 		}
 		f.monitor.Write(0, buffer[:n], false)
 	}
-	if f.monitor.Finish(); f.monitor.Packets == 0 {
+	f.monitor.Finish()
+	if f.monitor.Packets == 0 {
 		return nil, errors.New("it is neither a capture (pcap, pcapng) nor an MPEG transport stream: capture with `tcpdump -w`, or remux with `ffmpeg -f mpegts`")
 	}
 	return a.finishAfter(err), nil
@@ -124,13 +127,15 @@ func Listen(ctx context.Context, name string, address endpoint.Socket, o Options
 	if !to.IsValid() {
 		to = netip.AddrPortFrom(netip.IPv4Unspecified(), address.Port)
 	}
-	// More often than the benchmark polls, as most systems allow only a small socket buffer.
+	// This polls more often than probe.PollInterval, because most systems allow only a small socket
+	// buffer.
 	poll := time.NewTicker(2 * time.Millisecond)
 	defer poll.Stop()
 	for ctx.Err() == nil {
 		<-poll.C
 		tap.Poll(batch, func(d socket.Datagram) {
-			if a.result.Frames++; address.Accepts(d.From.Addr()) {
+			a.result.Frames++
+			if address.Accepts(d.From.Addr()) {
 				a.Add(&capture.Datagram{At: d.Arrived, From: d.From, To: to, Size: len(d.Data), Data: d.Data})
 			} else {
 				a.result.Skipped["not from a listed source"]++

@@ -26,13 +26,15 @@ type Loss struct {
 func (l *Loss) UnmarshalText(text []byte) (err error) {
 	number, percent := strings.CutSuffix(strings.TrimSpace(string(text)), "%")
 	l.amount, err = strconv.ParseFloat(strings.TrimSpace(number), 64)
-	if l.percent = percent; err != nil || !(l.amount >= 0) || !percent && l.amount != float64(int64(l.amount)) {
+	l.percent = percent
+	if err != nil || !(l.amount >= 0) || !percent && l.amount != float64(int64(l.amount)) {
 		return fmt.Errorf("%q is not a loss: write a count of packets such as 3, or a share such as 0.1%%", text)
 	}
 	return nil
 }
 
-// of returns a flow's loss in the limit's terms. A bare transport stream has only its counters to go by.
+// of returns a flow's loss in the limit's unit, packets or percent. A bare transport stream has no
+// sequence numbers, so its continuity counters are used.
 func (l *Loss) of(f *Flow) Figure {
 	lost, received := f.Lost, Figure(f.Packets)-f.Duplicates
 	if !lost.Known() && f.TS != nil {
@@ -44,8 +46,8 @@ func (l *Loss) of(f *Flow) Figure {
 	return lost
 }
 
-// Check returns every limit that a result passes. A check never passes for want of
-// a figure, so it also fails if part of the input went unmeasured, or if no flow has that figure.
+// Check returns an error for every limit that a result exceeds. Missing data is never a pass, so it
+// also fails if part of the input went unmeasured, or if no flow has the figure that a limit needs.
 func (l Limits) Check(r *Result) error {
 	var faults []error
 	if err := cmp.Or(r.Unread, r.Unmeasured); err != nil && l != (Limits{}) {
@@ -55,7 +57,8 @@ func (l Limits) Check(r *Result) error {
 		measured := false
 		for _, f := range r.Main() {
 			value := figure(f)
-			if measured = measured || value.Known(); value > limit {
+			measured = measured || value.Known()
+			if value > limit {
 				faults = append(faults, fmt.Errorf("%q, %s: %s of %.4g%s is over the limit of %.4g%s", r.Name, f.Title(), what, value, unit, limit, unit))
 			}
 		}

@@ -30,7 +30,7 @@ func (f Figure) MarshalJSON() ([]byte, error) {
 	return strconv.AppendFloat(nil, math.Round(float64(f)*1e6)/1e6+0, 'f', -1, 64), nil
 }
 
-// Duration reads a figure in milliseconds.
+// Duration converts a figure in milliseconds to a time.Duration.
 func (f Figure) Duration() time.Duration { return time.Duration(math.Round(float64(f) * 1e6)) }
 
 func millis(d time.Duration) Figure { return Figure(d) / 1e6 }
@@ -62,7 +62,8 @@ type Result struct {
 	Flows    []*Flow          `json:"-"` // largest first
 	// Unread is why the input was not read to its end, if it was not. It is among the warnings.
 	Unread error `json:"-"`
-	// Unmeasured is why some of what was read is in no figure, if so. It is among the warnings.
+	// Unmeasured, if set, is why some of what was read is left out of the figures. It is among the
+	// warnings.
 	Unmeasured error `json:"-"`
 }
 
@@ -74,11 +75,11 @@ type Flow struct {
 	From     *netip.AddrPort `json:"src"`
 	To       *netip.AddrPort `json:"dst"`
 	Kind     Kind            `json:"kind"`
-	Protocol string          `json:"protocol,omitempty"` // of other UDP, where it can be told
+	Protocol string          `json:"protocol,omitempty"` // of a plain UDP flow, if it is recognised
 	SSRC     Figure          `json:"ssrc"`
 	// Selector is a value of --flow that chooses this flow alone.
 	Selector string `json:"flow,omitempty"`
-	// Minor marks signalling and stray packets, when the input has anything else.
+	// Minor marks signalling and stray packets, unless the input has nothing else.
 	Minor bool `json:"minor"`
 
 	Packets    int64  `json:"packets"`

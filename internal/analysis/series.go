@@ -8,7 +8,7 @@ import (
 
 const seriesBins = 1024
 
-// Series is a flow's course over time, in bins that widen to fit any length.
+// Series is a flow's measurements over time, in bins that widen so that a flow of any length fits.
 type Series struct {
 	Width time.Duration
 	Bins  []Bin
@@ -24,7 +24,8 @@ type Bin struct {
 
 func newSeries() *Series { return &Series{Width: 10 * time.Microsecond} }
 
-func (s *Series) bin(at pacer.Time) *Bin {
+// ensureBin returns the bin for a time, adding or widening bins as needed.
+func (s *Series) ensureBin(at pacer.Time) *Bin {
 	for at.Sub(0)/s.Width >= seriesBins {
 		s.Widen()
 	}
@@ -61,7 +62,9 @@ func (s *Series) add(at pacer.Time, gap time.Duration, size pacer.Size) {
 	if gap >= 0 {
 		packet.Gaps, packet.Shortest, packet.Longest = 1, gap, gap
 	}
-	s.bin(at).merge(packet)
+	s.ensureBin(at).merge(packet)
 }
 
-func (s *Series) addLevel(at pacer.Time, level time.Duration) { s.bin(at).merge(Bin{Level: level}) }
+func (s *Series) addLevel(at pacer.Time, level time.Duration) {
+	s.ensureBin(at).merge(Bin{Level: level})
+}

@@ -9,14 +9,15 @@ import (
 )
 
 const (
-	// A flow is even if a receiver needs no more buffer than evenPackets, or evenMillis.
+	// A flow is even if a receiver needs to buffer no more than evenPackets packets, or evenMillis
+	// milliseconds.
 	evenPackets = 3
 	evenMillis  = 1
 	// It is bursty if burstyPercent of its packets are clumped.
 	burstyPercent = 10
 
-	// pcrTolerance is the limit of ISO/IEC 13818-1, in nanoseconds. Beyond
-	// variableBeyond, the PCRs are not wrong: the rate is not constant.
+	// pcrTolerance is the PCR accuracy that ISO/IEC 13818-1 requires, in nanoseconds. An error over
+	// variableBeyond is taken to mean a variable-rate stream, not inaccurate PCRs.
 	pcrTolerance   = 500
 	variableBeyond = 1e5
 	// pcrInterval is the limit that many receivers apply, in milliseconds.

@@ -12,7 +12,7 @@ const (
 	batchesAhead   = 4
 )
 
-// batch is datagrams with their own copy of the data. One with no address is a TCP payload.
+// batch holds datagrams and a copy of their data. An entry with no address is a TCP payload.
 type batch struct {
 	datagrams []Datagram
 	data      []byte
@@ -30,14 +30,15 @@ type Consumer struct {
 	Datagram func(*Datagram)
 	Text     func([]byte)
 
-	// These two run ahead, on another goroutine. Need returns how much of a
-	// datagram's data is wanted, as copying all of it costs more than decoding it.
+	// Need and WantText are called on the read-ahead goroutine. Need returns how many bytes of a
+	// datagram's data to keep, because copying all of it costs more than decoding it.
 	Need     func(*Datagram) int
 	WantText func([]byte) bool
 }
 
-// Each reads to the end, and returns what Next did there or why ctx ended.
-// Reading and decoding run ahead on another CPU.
+// Each passes the whole capture to c, and returns the error that ended it: that of [Reader.Next],
+// which is io.EOF at a clean end, or the cause of ctx ending. Reading and decoding run ahead on
+// another goroutine.
 func (r *Reader) Each(ctx context.Context, c Consumer) (err error) {
 	full, spare := make(chan *batch, batchesAhead), make(chan *batch, batchesAhead)
 	for range batchesAhead {
@@ -79,12 +80,12 @@ func (r *Reader) Each(ctx context.Context, c Consumer) (err error) {
 
 // Interruptible returns a reader of a pipe that ends soon after ctx does, even if the pipe is idle.
 func Interruptible(ctx context.Context, pipe io.Reader) io.Reader {
-	const lastWords = 200 * time.Millisecond // its writer may have had the same signal
+	const gracePeriod = 200 * time.Millisecond // the writer may have had the same signal, and still be flushing
 	r, w := io.Pipe()
 	go func() {
 		_, err := io.Copy(w, pipe)
 		w.CloseWithError(err)
 	}()
-	context.AfterFunc(ctx, func() { time.AfterFunc(lastWords, func() { w.CloseWithError(context.Cause(ctx)) }) })
+	context.AfterFunc(ctx, func() { time.AfterFunc(gracePeriod, func() { w.CloseWithError(context.Cause(ctx)) }) })
 	return r
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/gopacket/gopacket/layers"
 )
 
-// What became of a frame: one of these two, or why it was skipped.
+// The results of decoding a frame. All but the first two are reasons for skipping it.
 const (
 	decoded      = ""
 	reassembling = "reassembling"
@@ -95,7 +95,8 @@ func (d *decoder) stripLink(link layers.LinkType, frame []byte) (packet []byte, 
 		err = d.cooked2.DecodeFromBytes(frame, gopacket.NilDecodeFeedback)
 		kind, packet = d.cooked2.ProtocolType, d.cooked2.Payload
 	case layers.LinkTypeNull, layers.LinkTypeLoop:
-		// The family's number and byte order differ between systems, and IP's version says as much.
+		// Skip the address family, whose value and byte order differ between systems. The IP header's
+		// version field gives the same information.
 		kind, packet = layers.EthernetTypeIPv4, frame[min(4, len(frame)):]
 	case layers.LinkTypeRaw, layers.LinkTypeIPv4, layers.LinkTypeIPv6, linkTypeRawBSD, linkTypeRawOpenBSD:
 		kind, packet = layers.EthernetTypeIPv4, frame

@@ -12,8 +12,9 @@ import (
 // Filter chooses datagrams: those that match all of its terms. The empty one chooses all.
 type Filter []func(*Datagram) bool
 
-// ParseFilter reads terms joined by commas. A term is an SSRC, or a port, an
-// address or both, which "from=" or "to=" ties to one end.
+// ParseFilter reads terms separated by commas. A term is an SSRC, a port, an address, or an address
+// with a port. A "from=" or "to=" prefix makes a port or address match only the source or the
+// destination.
 func ParseFilter(text string) (f Filter, err error) {
 	for term := range strings.FieldsFuncSeq(strings.ToLower(text), func(r rune) bool { return r == ',' || r == ' ' }) {
 		match := parseTerm(term)

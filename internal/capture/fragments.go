@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	// mostPartial is how many datagrams may be incomplete at once. The oldest gives way.
+	// mostPartial is how many datagrams may be incomplete at once. Beyond that, the oldest is dropped.
 	mostPartial = 64
-	// Identifiers are soon used again on a fast stream, so fragments do not wait long.
+	// fragmentLife is how long fragments wait. It is short because a fast stream soon reuses IP
+	// identifiers.
 	fragmentLife = 2 * time.Second
 
 	largestDatagram = 1 << 16
@@ -37,7 +38,8 @@ type partial struct {
 	data     [largestDatagram]byte
 }
 
-// add takes a fragment. If that completes its datagram, it makes p the whole and reports true.
+// add takes a fragment. If that completes its datagram, it replaces p's data with the whole datagram
+// and reports true.
 func (r *reassembler) add(now pacer.Time, p *ipPayload) bool {
 	for len(r.partial) > 0 && now.Sub(r.partial[0].began).Abs() > fragmentLife {
 		r.abandoned += r.remove(0)
@@ -82,7 +84,7 @@ func (r *reassembler) begin(now pacer.Time, p *ipPayload) int {
 	return len(r.partial) - 1
 }
 
-// remove returns how many fragments the datagram had.
+// remove stops reassembling the i-th datagram, and returns how many fragments it had.
 func (r *reassembler) remove(i int) int64 {
 	d := r.partial[i]
 	r.partial, r.spare = slices.Delete(r.partial, i, i+1), append(r.spare, d)

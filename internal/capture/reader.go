@@ -137,8 +137,8 @@ func (r *Reader) end(err error) error {
 	return err
 }
 
-// ngReader is pcapgo's, with two faults made good by looking ahead at each block:
-// it scales binary time resolutions by a rounded factor, and trusts any length.
+// ngReader wraps pcapgo's reader, and peeks at each block to work around two faults in it: it scales
+// binary timestamp resolutions by a rounded factor, and it trusts any length field.
 type ngReader struct {
 	*pcapgo.NgReader
 	content *bufio.Reader // pcapgo reads through this same buffer
@@ -170,7 +170,8 @@ func (r *ngReader) next() (frame []byte, info gopacket.CaptureInfo, link layers.
 	return frame, info, device.LinkType, err
 }
 
-// peekTimestamp returns the next packet's time as the file has it.
+// peekTimestamp returns the next packet's raw timestamp, in its interface's units, without consuming
+// any input. It also checks block lengths, and follows a new section's byte order.
 func (r *ngReader) peekTimestamp() (units uint64, seen bool, err error) {
 	const section, enhancedPacket, simplePacket, oldPacket, header = 0x0a0d0d0a, 6, 3, 2, 24
 	for at := 0; ; {
@@ -181,7 +182,8 @@ func (r *ngReader) peekTimestamp() (units uint64, seen bool, err error) {
 		block := ahead[at:]
 		kind := r.order.Uint32(block)
 		if kind == section {
-			if r.order = binary.LittleEndian; block[8] == 0x1a {
+			r.order = binary.LittleEndian
+			if block[8] == 0x1a {
 				r.order = binary.BigEndian
 			}
 		}

@@ -11,15 +11,16 @@ import (
 // PeakWindows are the lengths over which Arrivals finds the peak rate.
 var PeakWindows = [...]time.Duration{time.Millisecond, 10 * time.Millisecond, 100 * time.Millisecond, time.Second}
 
-// Arrivals measures how evenly a flow arrives, in one pass. It keeps the last
-// second's packets, as a second is judged against its own mean rate unless Rate
-// is set. It allocates as that store grows.
+// Arrivals measures how evenly a flow arrives, in one pass. Unless Rate is set, each second is
+// measured against its own mean rate, so the last second's packets are kept. It allocates when that
+// store has to grow.
 type Arrivals struct {
 	// Rate, if set, is what the flow should run at.
 	Rate pacer.Bitrate
-	// Budget is how many more packets may be kept, by all the meters that share it.
+	// Budget is how many more packets may be kept. Several meters can share one.
 	Budget *int
-	// Level, if set, is told how full the virtual buffer is after each packet.
+	// Level, if set, is called for each packet with the level of RFC 4445's virtual buffer, which
+	// drains at a constant rate.
 	Level func(at pacer.Time, level time.Duration)
 
 	// Spacing has the gap error.
@@ -28,21 +29,22 @@ type Arrivals struct {
 	DelayFactor time.Duration
 	// Burst is the longest run of clumped packets.
 	Burst Burst
-	// Judged is set once those three have anything to go on.
+	// Judged reports whether Spacing, DelayFactor and Burst hold any measurement yet.
 	Judged bool
 
-	recent  ring.Ring[point] // each packet, with the bytes before it
+	recent  ring.Ring[point] // each packet's time, and the flow's total bytes before it
 	total   pacer.Size
 	windows [len(PeakWindows)]window
-	pending int     // packets at the back of recent that are not judged yet
-	perByte float64 // the nanoseconds that a byte took in the last second judged
+	pending int     // how many of the newest packets in recent are not measured yet
+	perByte float64 // nanoseconds per byte in the last second that was measured
 	burst   Burst
 }
 
+// window is a sliding window over which the peak rate is found.
 type window struct {
-	packets int // at the back of recent
-	peak    pacer.Size
-	spoilt  bool // it once held more packets than could be kept
+	packets    int // how many of the newest packets in recent it covers
+	peak       pacer.Size
+	overflowed bool // it once covered more packets than could be kept, so peak is unreliable
 }
 
 // Burst is a run of packets with gaps under half their nominal length.
@@ -56,7 +58,7 @@ type Burst struct {
 func (a *Arrivals) Observe(at pacer.Time, size pacer.Size) {
 	full := !a.makeRoom()
 	if a.pending > 0 && (at.Sub(a.back(a.pending).at) >= time.Second || full && a.pending == a.recent.Len()) {
-		a.close(point{at, a.total})
+		a.endSecond(point{at, a.total})
 	}
 	if full {
 		a.recent.PopFront()
@@ -67,8 +69,9 @@ func (a *Arrivals) Observe(at pacer.Time, size pacer.Size) {
 
 	for i := range a.windows {
 		w := &a.windows[i]
-		if w.packets++; w.packets > a.recent.Len() {
-			w.packets, w.spoilt = a.recent.Len(), true
+		w.packets++
+		if w.packets > a.recent.Len() {
+			w.packets, w.overflowed = a.recent.Len(), true
 		}
 		for at.Sub(a.back(w.packets).at) >= PeakWindows[i] {
 			w.packets--
@@ -80,31 +83,34 @@ func (a *Arrivals) Observe(at pacer.Time, size pacer.Size) {
 	}
 }
 
-// back returns the n-th packet from the newest, which is the first.
+// back returns the n-th newest packet; back(1) is the newest.
 func (a *Arrivals) back(n int) point { return *a.recent.At(a.recent.Len() - n) }
 
 func (a *Arrivals) makeRoom() bool {
 	const free = 128 // packets that any flow may keep
 	if n := a.recent.Len(); a.recent.Free() == 0 && (n < free || *a.Budget >= n) {
-		if a.recent.Grow(); n >= free {
+		a.recent.Grow()
+		if n >= free {
 			*a.Budget -= n
 		}
 	}
 	return a.recent.Free() > 0
 }
 
-// close judges the pending packets, whose second ends with the next arrival. If a
-// pause follows them, it would make their mean far too low, so the last one stands.
-func (a *Arrivals) close(next point) {
+// endSecond measures the pending packets, taking the next arrival as the end of their second. A pause
+// before that arrival would make their mean rate far too low, so the previous second's mean is then
+// used.
+func (a *Arrivals) endSecond(next point) {
 	const enough, paused = 8, time.Second * 5 / 4
 	first, perByte := a.back(a.pending), a.meanUpTo(next)
 	if a.pending >= enough && next.at.Sub(first.at) > paused {
 		perByte = cmp.Or(a.perByte, a.meanUpTo(point{first.at.Add(time.Second), next.bytes}))
 	}
-	a.judge(perByte, next.at)
+	a.measurePending(perByte, next.at)
 }
 
-// meanUpTo returns the nanoseconds a byte from the first pending packet to end, or 0 if there is no telling.
+// meanUpTo returns the mean nanoseconds per byte from the first pending packet to end, or 0 if no
+// bytes came between them.
 func (a *Arrivals) meanUpTo(end point) float64 {
 	first := a.back(a.pending)
 	if end.bytes == first.bytes {
@@ -113,17 +119,20 @@ func (a *Arrivals) meanUpTo(end point) float64 {
 	return float64(end.at-first.at) / float64(end.bytes-first.bytes)
 }
 
-// judge measures the pending packets, against Rate or else the given mean, up to end.
-func (a *Arrivals) judge(perByte float64, end pacer.Time) {
+// measurePending measures the pending packets up to end, against Rate if that is set, or else against
+// perByte, in nanoseconds per byte.
+func (a *Arrivals) measurePending(perByte float64, end pacer.Time) {
 	first, count := a.back(a.pending), a.pending
-	if a.pending, a.perByte = 0, perByte; a.Rate > 0 {
+	a.pending, a.perByte = 0, perByte
+	if a.Rate > 0 {
 		perByte = 8e9 / float64(a.Rate)
 	} else if perByte == 0 {
 		a.Spacing.Pause()
 		return
 	}
 	a.Judged = true
-	// The virtual buffer, in nanoseconds of data, just before a packet and just after.
+	// The virtual buffer's level is in nanoseconds of data. It is lowest just before a packet, and
+	// highest just after one.
 	var lowest, highest float64
 	level := func(p point, bytes pacer.Size) float64 {
 		return float64(bytes-first.bytes)*perByte - float64(p.at-first.at)
@@ -139,7 +148,7 @@ func (a *Arrivals) judge(perByte float64, end pacer.Time) {
 			after = a.back(n - 1).bytes
 		}
 		highest = max(highest, level(p, after))
-		a.space(p.at, after-p.bytes, time.Duration(float64(after-p.bytes)*perByte))
+		a.observeSpacing(p.at, after-p.bytes, time.Duration(float64(after-p.bytes)*perByte))
 		if a.Level != nil {
 			a.Level(p.at, time.Duration(level(p, after)-lowest))
 		}
@@ -147,9 +156,10 @@ func (a *Arrivals) judge(perByte float64, end pacer.Time) {
 	a.DelayFactor = max(a.DelayFactor, time.Duration(highest-lowest))
 }
 
-func (a *Arrivals) space(at pacer.Time, size pacer.Size, nominal time.Duration) {
+func (a *Arrivals) observeSpacing(at pacer.Time, size pacer.Size, nominal time.Duration) {
 	clumped, gap := a.Spacing.Clumped, at.Sub(a.Spacing.last)
-	if a.Spacing.Observe(at, nominal); a.Spacing.Clumped == clumped {
+	a.Spacing.Observe(at, nominal)
+	if a.Spacing.Clumped == clumped {
 		a.burst, gap = Burst{}, 0
 	}
 	a.burst = Burst{a.burst.Packets + 1, a.burst.Bytes + size, a.burst.Duration + gap}
@@ -158,25 +168,27 @@ func (a *Arrivals) space(at pacer.Time, size pacer.Size, nominal time.Duration) 
 	}
 }
 
-// Finish judges the last packets. If they span under half a second they keep the
-// last mean. Their own runs to the start of their last burst, whose end is not seen.
+// Finish measures the remaining packets. If they span under half a second, it uses the previous
+// second's mean rate. Otherwise it takes their own mean up to the start of their last burst, because
+// the gap after that burst is unknown.
 func (a *Arrivals) Finish() {
 	if a.pending == 0 || a.pending == 1 && !a.Judged {
 		return
 	}
 	span := a.back(1).at.Sub(a.back(a.pending).at)
 	if a.perByte > 0 && span < time.Second/2 {
-		a.judge(a.perByte, a.back(1).at)
+		a.measurePending(a.perByte, a.back(1).at)
 		return
 	}
 	n := 1
 	for n < a.pending-1 && a.back(n).at.Sub(a.back(n+1).at) < span/time.Duration(2*a.pending) {
 		n++
 	}
-	a.judge(a.meanUpTo(a.back(n)), a.back(1).at)
+	a.measurePending(a.meanUpTo(a.back(n)), a.back(1).at)
 }
 
-// Peak returns the highest rate over the i-th of PeakWindows.
+// Peak returns the highest rate over the i-th of PeakWindows. known is false if that window held more
+// packets than could be kept.
 func (a *Arrivals) Peak(i int) (rate pacer.Bitrate, known bool) {
-	return pacer.BitrateOf(a.windows[i].peak, PeakWindows[i]), !a.windows[i].spoilt
+	return pacer.BitrateOf(a.windows[i].peak, PeakWindows[i]), !a.windows[i].overflowed
 }

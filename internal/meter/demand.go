@@ -14,10 +14,10 @@ const hullSize = 64
 
 // Demand finds the lowest rate that serves a flow, in one pass.
 //
-// Plot bytes offered against time. A rate is enough if, from every earlier
-// point, a line of that slope clears each deadline. The steepest such line
-// starts on the lower convex hull of the points, and as the answer only rises,
-// hull points that it has passed are never needed again.
+// Think of a plot of total bytes offered against time. A rate is enough if a line of that slope, drawn
+// from any earlier point, reaches each required total by its deadline. The steepest line needed starts
+// on the lower convex hull of the points. The answer only ever rises, so a hull point can be dropped
+// once its edge to the next is no steeper than the answer.
 type Demand struct {
 	hull    ring.Ring[point]
 	offered pacer.Size
@@ -35,12 +35,12 @@ func (p point) rateTo(q point) pacer.Bitrate {
 	return pacer.BitrateOf(q.bytes-p.bytes, max(q.at.Sub(p.at), 1))
 }
 
-// outruns reports whether the line from p to q is steeper than a rate in bytes a nanosecond.
-func (p point) outruns(q point, rate float64) bool {
+// exceedsRate reports whether the line from p to q is steeper than rate, in bytes per nanosecond.
+func (p point) exceedsRate(q point, rate float64) bool {
 	return float64(q.bytes-p.bytes) > rate*float64(q.at-p.at)
 }
 
-// steeper reports whether the line from p to q is steeper than the one from p to r.
+// steeper reports whether the line from p to q is at least as steep as the one from p to r.
 func (p point) steeper(q, r point) bool {
 	return float64(q.bytes-p.bytes)*float64(r.at-p.at) >= float64(r.bytes-p.bytes)*float64(q.at-p.at)
 }
@@ -77,10 +77,10 @@ func (d *Demand) Offered() pacer.Size { return d.offered }
 func (d *Demand) Require(total pacer.Size, deadline pacer.Time) {
 	for d.hull.Len() > 0 {
 		start := *d.hull.At(0)
-		if due := (point{deadline, total}); deadline > start.at && start.outruns(due, d.rate) {
+		if due := (point{deadline, total}); deadline > start.at && start.exceedsRate(due, d.rate) {
 			d.rate = float64(total-start.bytes) / float64(deadline-start.at)
 		}
-		if d.hull.Len() == 1 || start.outruns(*d.hull.At(1), d.rate) {
+		if d.hull.Len() == 1 || start.exceedsRate(*d.hull.At(1), d.rate) {
 			return
 		}
 		d.hull.PopFront()
@@ -90,11 +90,11 @@ func (d *Demand) Require(total pacer.Size, deadline pacer.Time) {
 // Rate returns the lowest rate that meets every requirement so far.
 func (d *Demand) Rate() pacer.Bitrate { return pacer.Bitrate(math.Round(d.rate * 8e9)) }
 
-// Sustained returns the rate for a flow that goes on as it is: Rate counts on
-// the buffer to soak up an excess, which it cannot do for ever.
+// Sustained returns the rate that the flow needs if it continues indefinitely. That is at least its
+// mean, whereas Rate can be lower because it relies on the buffer to absorb the excess.
 func (d *Demand) Sustained() pacer.Bitrate { return max(d.Rate(), d.Mean()) }
 
-// Mean returns the mean rate of the last few seconds, or 0 in the first.
+// Mean returns the mean rate of the last few seconds, or 0 during the first second.
 func (d *Demand) Mean() pacer.Bitrate {
 	if d.seconds.Len() < 2 {
 		return 0

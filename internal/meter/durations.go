@@ -35,7 +35,7 @@ type Percentiles struct {
 // NewDurations returns an empty histogram.
 func NewDurations(r Resolution) Durations { return Durations{hdr.New(1, int64(longest), int(r))} }
 
-// Add counts the size of d, which is clamped to an hour.
+// Add records the absolute value of d, clamped to an hour.
 func (h Durations) Add(d time.Duration) {
 	_ = h.counts.RecordValue(int64(min(d.Abs(), longest))) // fails only out of range
 }
@@ -49,7 +49,7 @@ func (h Durations) Empty() bool { return h.counts.TotalCount() == 0 }
 // Reset empties the histogram.
 func (h Durations) Reset() { h.counts.Reset() }
 
-// Percentile returns the duration that percent of those counted do not pass.
+// Percentile returns the duration at the given percentile, from 0 to 100.
 func (h Durations) Percentile(percent float64) time.Duration {
 	return time.Duration(h.counts.ValueAtPercentile(percent))
 }

@@ -29,8 +29,8 @@ func (plan *Plan) measure(ctx context.Context, path, selector string, asOne bool
 	return result, result.Empty()
 }
 
-// chooseFlow picks the largest flow and, as a relay takes all that comes to its
-// port, any others that go to the same place.
+// chooseFlow picks the largest flow. Unless that is a transport stream, it includes any others with
+// the same destination, because a relay takes everything that comes to its port.
 func (plan *Plan) chooseFlow(ctx context.Context, path string) error {
 	result, err := plan.measure(ctx, path, plan.Flow, false)
 	if err != nil {

@@ -24,7 +24,8 @@ import (
 
 const (
 	defaultMaxDelay = 200 * time.Millisecond
-	// largestDatagram is the room that a trial's buffer has beyond the delay.
+	// largestDatagram is added to a trial's buffer, so that a datagram of any size fits on top of the
+	// delay.
 	largestDatagram = 1 << 16
 )
 
@@ -37,7 +38,7 @@ type Request struct {
 	Mode     stream.Mode    `default:"auto" help:"As for relay: auto, ts or packets."`
 }
 
-// Plan is settings, and what comes of them.
+// Plan is the recommended settings, and the results of simulating them.
 type Plan struct {
 	Request
 	Before, After *analysis.Flow
@@ -53,7 +54,8 @@ type Plan struct {
 
 	Config stream.Config
 	Stats  stream.Stats
-	// AtMean is set if a lower rate would do for the recording, but not for a stream that goes on.
+	// AtMean is set if the chosen rate is the stream's mean. A lower one might do for the recording,
+	// but not for a stream that continues.
 	AtMean bool
 	// Choices are the outcomes at other rates, and at the plan's.
 	Choices []stream.Stats
@@ -166,8 +168,9 @@ func (p *planner) try(rate pacer.Bitrate, buffer time.Duration, each func(*captu
 
 func dropped(s *stream.Stats) uint64 { return s.Dropped[stream.Overflow] + s.TS.Overflow }
 
-// unlimited is try with as large a buffer as it takes.
-func (p *planner) unlimited(rate pacer.Bitrate) (stats stream.Stats, err error) {
+// tryUnlimited repeats try with larger and larger buffers, until nothing overflows or the buffer is at
+// its limit.
+func (p *planner) tryUnlimited(rate pacer.Bitrate) (stats stream.Stats, err error) {
 	for buffer := 2 * time.Second; ; buffer *= 8 {
 		if stats, err = p.try(rate, buffer, nil); err != nil || dropped(&stats) == 0 || buffer > stream.MaxBufferTime {
 			return stats, err
@@ -175,8 +178,8 @@ func (p *planner) unlimited(rate pacer.Bitrate) (stats stream.Stats, err error) 
 	}
 }
 
-// lowestRate returns the lowest rate of three digits, and no less than the mean,
-// at which nothing is lost, late or delayed by more than limit.
+// lowestRate returns the lowest rate, to three significant digits and no less than the mean, at which
+// nothing is lost, late or delayed by more than limit.
 func (p *planner) lowestRate(limit time.Duration) (rate pacer.Bitrate, err error) {
 	works := func(rate pacer.Bitrate) bool {
 		var s stream.Stats
@@ -215,9 +218,9 @@ func (p *planner) lowestRate(limit time.Duration) (rate pacer.Bitrate, err error
 func (p *planner) chooseLatency(plan *Plan) error {
 	const slack = 10 * time.Millisecond
 	ample := min(4*p.mean, stream.MaxRate)
-	stats, err := p.unlimited(ample)
+	stats, err := p.tryUnlimited(ample)
 	// A source that comes late by more than the latency needs a longer one.
-	for ; err == nil && stats.TS.Slips > 0 && plan.Limit == 0 && 2*p.config.Latency < stream.MaxLatency; stats, err = p.unlimited(ample) {
+	for ; err == nil && stats.TS.Slips > 0 && plan.Limit == 0 && 2*p.config.Latency < stream.MaxLatency; stats, err = p.tryUnlimited(ample) {
 		p.config.Latency *= 2
 	}
 	if err != nil {
@@ -236,7 +239,8 @@ func (p *planner) chooseLatency(plan *Plan) error {
 	return nil
 }
 
-// complete fills in what comes of a rate, and of its neighbours.
+// complete fills in the plan's settings and results at the chosen rate, and the results at a few other
+// rates for comparison.
 func (p *planner) complete(plan *Plan, rate pacer.Bitrate) (err error) {
 	rates := []pacer.Bitrate{rate}
 	for _, percent := range []pacer.Bitrate{105, 125, 150, 200, 400} {
@@ -246,11 +250,12 @@ func (p *planner) complete(plan *Plan, rate pacer.Bitrate) (err error) {
 	}
 	slices.Sort(rates)
 	for _, r := range slices.Compact(rates) {
-		stats, err := p.unlimited(r)
+		stats, err := p.tryUnlimited(r)
 		if err != nil {
 			return err
 		}
-		if plan.Choices = append(plan.Choices, stats); r == rate {
+		plan.Choices = append(plan.Choices, stats)
+		if r == rate {
 			plan.Stats = stats
 		}
 	}
@@ -270,10 +275,10 @@ func (p *planner) complete(plan *Plan, rate pacer.Bitrate) (err error) {
 	return err
 }
 
-// bufferFor returns a buffer that holds the most that waited, with room for a
-// quarter more and for a machine that is not as punctual as a virtual clock.
+// bufferFor returns a buffer size, as a time, that holds the trial's peak queue plus a quarter. It
+// adds a margin because a real machine can be late where the virtual clock never is.
 func bufferFor(s *stream.Stats) time.Duration {
-	const step, unpunctual = 10 * time.Millisecond, 50 * time.Millisecond
+	const step, latenessMargin = 10 * time.Millisecond, 50 * time.Millisecond
 	most := s.Rate.Rate().TimeFor(s.MostQueued)
-	return min((most + most/4 + unpunctual + step).Truncate(step), stream.MaxBufferTime, s.Rate.Rate().TimeFor(stream.MaxBuffer).Truncate(step))
+	return min((most + most/4 + latenessMargin + step).Truncate(step), stream.MaxBufferTime, s.Rate.Rate().TimeFor(stream.MaxBuffer).Truncate(step))
 }

@@ -24,7 +24,7 @@ type input struct {
 	Hidden         int
 }
 
-// card is one flow. With no flow it is an empty place.
+// card shows one flow. A card with no flow leaves a blank cell.
 type card struct {
 	*analysis.Flow
 	Rows    []row

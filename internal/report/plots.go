@@ -97,7 +97,8 @@ func (c chart) draw(s *analysis.Series, length time.Duration, top float64) figur
 	return figure{c.title, path.String(), ticks(length.Seconds(), 8, plotWidth, " s"), ticks(top, 4, -plotHeight, "")}
 }
 
-// ticks returns at most so many round values from 0 to top, placed on an axis of the given size.
+// ticks returns axis ticks at round values from 0 to top, dividing it into no more than most steps.
+// size is the length of the axis.
 func ticks(top, most, size float64, unit string) (all []tick) {
 	step := math.Pow(10, math.Floor(math.Log10(top/most)))
 	for _, factor := range []float64{2, 2.5, 2} { // 1, 2, 5, 10

@@ -12,7 +12,7 @@ import (
 	"evenflow/pacer"
 )
 
-// The table shows so many flows in full, and so many more in a line each.
+// The table shows up to mostDetailed flows in full, and up to mostListed more in one line each.
 const (
 	mostDetailed = 10
 	mostListed   = 20
@@ -110,7 +110,8 @@ func Table(w io.Writer, results []*analysis.Result) error {
 				rest = append(rest, f)
 				continue
 			}
-			if detailed++; len(r.Flows) > 1 {
+			detailed++
+			if len(r.Flows) > 1 {
 				fmt.Fprintf(&b, "\n%s  (--flow %s)\n", f.Title(), f.Selector)
 			} else {
 				fmt.Fprintf(&b, "\n%s\n", f.Title())

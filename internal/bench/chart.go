@@ -15,10 +15,10 @@ import (
 )
 
 // drawChart draws each contender's gap error against its percentile, over all its runs.
-func drawChart(path string, w work, results [][]result) error {
+func drawChart(path string, w workload, results [][]result) error {
 	p := plot.New()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = w.name, "percentile", "gap error, µs"
-	// The x axis counts nines, so that the tail has room.
+	// The x axis counts nines (90% is 1, 99% is 2), so that the tail has room.
 	p.X.Tick.Marker = plot.ConstantTicks{{Value: math.Log10(2), Label: "50"}, {Value: 1, Label: "90"}, {Value: 2, Label: "99"}, {Value: 3, Label: "99.9"}}
 	p.Y.Scale, p.Y.Tick.Marker = plot.LogScale{}, plot.LogTicks{Prec: -1}
 	p.Add(plotter.NewGrid())

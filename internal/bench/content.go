@@ -22,7 +22,7 @@ type content struct {
 	fill      bool
 }
 
-func (w work) silent() bool { return w.content.source == nil }
+func (w workload) silent() bool { return w.content.source == nil }
 
 // video is RTP at exactly the rate, and far enough ahead that some is always waiting.
 func video(sizes ...int) content {
@@ -33,15 +33,15 @@ func video(sizes ...int) content {
 	}
 }
 
-// sparseVideo is RTP at three quarters of the rate, with key frames, to be filled.
+// sparseVideo is RTP at three quarters of the rate, with key frames. The relay pads it up to the rate.
 var sparseVideo = content{
 	source: func(rate pacer.Bitrate) func(func([]byte)) { return probe.NewEncoder(rate*3/4, 5, packetSize).Frame },
 	fill:   true,
 	count:  func(datagram []byte) int { return int(^datagram[0] >> 5 & 1) }, // filler has the padding bit
 }
 
-// h264 is slices that each fit a WebRTC packet, with key frames. With SRTP it is
-// just over the rate, so that a viewer always has some waiting.
+// h264 is H.264 with key frames, in slices that each fit one WebRTC packet. With SRTP's overhead it is
+// just over the rate, so that a viewer always has packets queued.
 var h264 = content{
 	source: func(rate pacer.Bitrate) func(func([]byte)) {
 		encoder, frames := probe.NewEncoder(rate*102/100, 4, 1150), 0
@@ -60,15 +60,17 @@ var h264 = content{
 	count: func([]byte) int { return 0 }, // a viewer joins late, so loss is not counted
 }
 
-// transportStream is variable, at about three quarters of the rate, with key frames five times the others.
+// transportStream has a variable rate of about three quarters of the relay's, with key frames five
+// times the size of the others.
 var transportStream = content{
 	source: func(rate pacer.Bitrate) func(func([]byte)) {
 		programme, frames := tstest.NewProgramme(256), 0
 		usual := int(rate.Rate().SizeIn(probe.FrameInterval)) / 188 * 65 / 100
-		data := tstest.Nulls(nil, 5*usual+1) // getting this memory in mid-run would keep us from the tap
+		data := tstest.Nulls(nil, 5*usual+1) // allocated now, as doing so in mid-run would delay polling the tap
 		return func(emit func([]byte)) {
 			packets := usual
-			if frames++; frames%probe.GroupLength == 0 {
+			frames++
+			if frames%probe.GroupLength == 0 {
 				packets *= 5
 			}
 			data = programme.Frame(data[:0], packets)

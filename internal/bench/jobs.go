@@ -20,8 +20,8 @@ import (
 	"evenflow/pacer"
 )
 
-// job is work on a file, timed from start to end. In its commands, IN is the
-// file and OUT a scratch file. The peer comes last.
+// job is a task on a file, timed from start to end. In its commands, IN is the file and OUT a scratch
+// file. The last command is the peer that the others are compared with.
 type job struct {
 	name     string
 	prepare  func(path string) error
@@ -59,7 +59,8 @@ func rtpCapture(flows, packets, size int) func(string) error {
 			for i, e := range encoders {
 				d.To = netip.AddrPortFrom(netip.MustParseAddr("192.0.2.2"), uint16(20_000+2*i))
 				e.Frame(func(packet []byte) {
-					if packets--; packets >= 0 && err == nil {
+					packets--
+					if packets >= 0 && err == nil {
 						d.At, d.Data = d.At.Add(time.Microsecond), packet
 						err = out.Write(buffered, &d)
 					}
@@ -81,18 +82,18 @@ func longClip(path string) error {
 	return run("ffmpeg", "-stream_loop", "74", "-i", short, "-c", "copy", "-f", "mpegts", path)
 }
 
-// race times a job's commands in turn, and prints their table.
-func (l *lab) race(j job) error {
-	in, out := filepath.Join(l.dir, "in"), filepath.Join(l.dir, "out")
+// timeJob times a job's commands in turn, and prints their table.
+func (ws *workspace) timeJob(j job) error {
+	in, out := filepath.Join(ws.dir, "in"), filepath.Join(ws.dir, "out")
 	defer os.Remove(in)
 	if err := j.prepare(in); err != nil {
 		return err
 	}
 	syscall.Sync() // so that writing it back disturbs no run
 	seconds, megabytes := make([][]float64, len(j.commands)), make([]float64, len(j.commands))
-	for range l.Runs {
+	for range ws.Runs {
 		for i, line := range j.commands {
-			words := strings.Fields(strings.NewReplacer("evenflow", l.evenflow, "IN", in, "OUT", out).Replace(line))
+			words := strings.Fields(strings.NewReplacer("evenflow", ws.evenflow, "IN", in, "OUT", out).Replace(line))
 			command, began := exec.Command(words[0], words[1:]...), time.Now()
 			if output, err := command.CombinedOutput(); err != nil {
 				return fmt.Errorf("%s: %w\n%s", line, err, output)

@@ -52,30 +52,30 @@ func (o *options) Run() error {
 	if err != nil {
 		return err
 	}
-	lab, err := newLab(o)
+	ws, err := newWorkspace(o)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(lab.dir)
+	defer os.RemoveAll(ws.dir)
 
 	for _, j := range allJobs() {
 		if wanted.MatchString(j.name) {
-			if err := lab.race(j); err != nil {
+			if err := ws.timeJob(j); err != nil {
 				return fmt.Errorf("%s: %w", j.name, err)
 			}
 		}
 	}
-	for _, w := range allWork() {
+	for _, w := range allWorkloads() {
 		if !wanted.MatchString(w.name) {
 			continue
 		}
 		results := make([][]result, len(w.contenders))
-		for run := range o.Runs { // in turn, so that a noisy minute falls on all alike
+		for run := range o.Runs { // contenders alternate, so that a spell of noise affects them all alike
 			for i, c := range w.contenders {
 				if !only.MatchString(c.name) || c.name == tbf.name && !inOwnNetwork() || w.once > 0 && run > 0 {
 					continue
 				}
-				r, err := lab.measure(w, c)
+				r, err := ws.measure(w, c)
 				if err != nil {
 					return fmt.Errorf("%s, %s: %w", w.name, c.name, err)
 				}

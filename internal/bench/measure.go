@@ -49,9 +49,9 @@ type receiver struct {
 	lastSize    pacer.Size
 }
 
-// trial is one contender's run on one piece of work.
+// trial is one contender's run on one workload.
 type trial struct {
-	work
+	workload
 	feeders   []*feeder
 	receivers []*receiver
 	viewers   []*wheptest.Viewer
@@ -66,11 +66,11 @@ type trial struct {
 	cleanUps  []func()
 }
 
-func (t *trial) later(f func()) { t.cleanUps = append(t.cleanUps, f) }
+func (t *trial) addCleanUp(f func()) { t.cleanUps = append(t.cleanUps, f) }
 
-func (l *lab) measure(w work, c contender) (result, error) {
+func (ws *workspace) measure(w workload, c contender) (result, error) {
 	w.content = *cmp.Or(c.content, &w.content)
-	t := &trial{work: w, batch: socket.NewBatch(probe.BatchSize), errors: meter.NewDurations(meter.Fine)}
+	t := &trial{workload: w, batch: socket.NewBatch(probe.BatchSize), errors: meter.NewDurations(meter.Fine)}
 	defer func() {
 		for _, f := range slices.Backward(t.cleanUps) {
 			f()
@@ -85,27 +85,27 @@ func (l *lab) measure(w work, c contender) (result, error) {
 		paths = append(paths, p)
 	}
 	from := probe.Loopback(paths[0].in)
-	from.BufferSize = 64 << 20 // a queueing discipline holds packets on their sender's account
+	from.BufferSize = 64 << 20 // packets queued in tc count against the sender's socket buffer
 	var err error
 	if t.source, err = socket.Dial(from); err != nil {
 		return result{}, err
 	}
-	t.later(t.source.Close)
+	t.addCleanUp(t.source.Close)
 	if t.waiter, err = timer.NewWaiter(); err != nil {
 		return result{}, err
 	}
-	t.later(t.waiter.Close)
+	t.addCleanUp(t.waiter.Close)
 	if c.name == tbf.name {
-		t.later(func() { _ = run("tc", "qdisc", "del", "dev", "lo", "root") })
+		t.addCleanUp(func() { _ = run("tc", "qdisc", "del", "dev", "lo", "root") })
 	}
-	commands, err := c.commands(l, w, paths)
+	commands, err := c.commands(ws, w, paths)
 	if w.busy {
 		commands = append(commands, x264())
 	}
 	for i := 0; i < len(commands) && err == nil; i++ {
 		var p *process
 		if p, err = start(commands[i]); err == nil {
-			t.later(p.kill)
+			t.addCleanUp(p.kill)
 			if !w.busy || i < len(commands)-1 {
 				t.processes = append(t.processes, p)
 			}
@@ -117,7 +117,7 @@ func (l *lab) measure(w work, c contender) (result, error) {
 	if c.name == scraped.name {
 		t.scrape("http://" + paths[0].web())
 	}
-	return t.run(cmp.Or(w.once, l.Length), c.fed && !w.silent())
+	return t.run(cmp.Or(w.once, ws.Length), c.fed && !w.silent())
 }
 
 func (t *trial) addStream(rate pacer.Bitrate) (*path, error) {
@@ -125,19 +125,20 @@ func (t *trial) addStream(rate pacer.Bitrate) (*path, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.later(func() { _ = release.Close() })
+	t.addCleanUp(func() { _ = release.Close() })
 	f := &feeder{path: &path{rate: rate, in: port}}
 	t.feeders = append(t.feeders, f)
-	for range cmp.Or(t.work.viewers, t.outputs, 1) {
+	for range cmp.Or(t.workload.viewers, t.outputs, 1) {
 		r := &receiver{from: f, spacing: meter.Spacing{Errors: t.errors}}
-		if t.receivers = append(t.receivers, r); t.work.viewers > 0 {
+		t.receivers = append(t.receivers, r)
+		if t.workload.viewers > 0 {
 			v, err := wheptest.NewViewer()
 			if err != nil {
 				return nil, err
 			}
-			t.later(v.Close)
+			t.addCleanUp(v.Close)
 			t.viewers = append(t.viewers, v)
-			// Media is timed and no more, so that decrypting it takes no CPU from the contender.
+			// Media is timed and then dropped, so that decrypting it takes no CPU from the contender.
 			r.poll = func(b *socket.Batch, handle func(socket.Datagram)) {
 				v.Poll(b, func(d socket.Datagram) bool { handle(d); return false })
 			}
@@ -147,7 +148,7 @@ func (t *trial) addStream(rate pacer.Bitrate) (*path, error) {
 		if err != nil {
 			return nil, err
 		}
-		t.later(func() {
+		t.addCleanUp(func() {
 			if n := tap.KernelDrops(); n > 0 {
 				log.Printf("the benchmark's own tap dropped %d datagrams, which the next row counts as lost", n)
 			}
@@ -160,7 +161,7 @@ func (t *trial) addStream(rate pacer.Bitrate) (*path, error) {
 
 func (t *trial) scrape(base string) {
 	var stopped atomic.Bool
-	t.later(func() { stopped.Store(true) })
+	t.addCleanUp(func() { stopped.Store(true) })
 	go func() {
 		for tick := time.Tick(100 * time.Millisecond); !stopped.Load(); <-tick {
 			for _, path := range []string{"/metrics", "/healthz", "/api/streams"} {
@@ -184,7 +185,8 @@ func (t *trial) run(length time.Duration, feed bool) (result, error) {
 		}()
 	}
 	for limit := time.Now().Add(20 * time.Second); !t.silent() && slices.ContainsFunc(t.receivers, func(r *receiver) bool { return !r.heard }); {
-		if t.pump(100*time.Millisecond, feed); time.Now().After(limit) {
+		t.pump(100*time.Millisecond, feed)
+		if time.Now().After(limit) {
 			return result{}, errors.New("an output stayed silent")
 		}
 	}
@@ -230,7 +232,7 @@ func (t *trial) cpuTime() (total time.Duration) {
 
 // pump feeds the inputs and polls the taps for a while, all on this one goroutine.
 func (t *trial) pump(length time.Duration, feed bool) {
-	for end := time.Now().Add(length); time.Now().Before(end); t.rest() {
+	for end := time.Now().Add(length); time.Now().Before(end); t.sleepUntilPoll() {
 		for i, f := range t.feeders {
 			if feed {
 				t.feed(f, probe.FrameInterval*time.Duration(i)/time.Duration(len(t.feeders)))
@@ -240,9 +242,9 @@ func (t *trial) pump(length time.Duration, feed bool) {
 	}
 }
 
-// rest sleeps until the next poll. Go's own sleep would wake on another thread each
-// time, by way of a third, and the kernel may put any of them on the contender's core.
-func (t *trial) rest() {
+// sleepUntilPoll sleeps on the current thread until the next poll. time.Sleep would involve two other
+// threads in each wake-up, and the kernel might run either on the contender's core.
+func (t *trial) sleepUntilPoll() {
 	for range 2 { // each well within Go's time slice
 		timer.Yield()
 		now := timer.Now()
@@ -259,7 +261,8 @@ func (t *trial) poll() {
 		t.polls++
 		r.poll(t.batch, func(d socket.Datagram) {
 			r.heard = true
-			if r.received += t.content.count(d.Data); t.measuring {
+			r.received += t.content.count(d.Data)
+			if t.measuring {
 				r.observe(d)
 			}
 		})
@@ -277,7 +280,8 @@ func (t *trial) feed(f *feeder, phase time.Duration) {
 			if t.source.Send(timer.Now(), packet, to) == nil {
 				f.sent += t.content.count(packet)
 			}
-			if burst++; burst%pollEvery == 0 {
+			burst++
+			if burst%pollEvery == 0 {
 				t.poll()
 			}
 		})
@@ -303,7 +307,8 @@ func (t *trial) summarise(r *result) {
 	}
 	gaps := t.errors.Percentiles()
 	for i, d := range []time.Duration{gaps.P50, gaps.P90, gaps.P99, gaps.P999} {
-		if r.gapError[i] = d.Seconds() * 1e6; gaps.Count == 0 {
+		r.gapError[i] = d.Seconds() * 1e6
+		if gaps.Count == 0 {
 			r.gapError[i] = math.NaN()
 		}
 	}

@@ -15,7 +15,8 @@ import (
 	"evenflow/pacer"
 )
 
-// spinCommand is the floor: it reads nothing, never sleeps, and only sends.
+// spinCommand shows the best spacing that the machine allows: it reads nothing, never sleeps, and only
+// sends.
 type spinCommand struct {
 	Out  uint16        `arg:""`
 	Rate pacer.Bitrate `arg:""`
@@ -29,12 +30,12 @@ func (c *spinCommand) Run() error {
 	}
 	packet, gap := make([]byte, packetSize), c.Rate.Rate().TimeFor(packetSize)
 	for now, sent := timer.Now(), 0; ; sent++ {
-		now = timer.SpinUntil(now.Add(gap)) // lost time is forgiven, so a stall spoils one gap only
+		now = timer.SpinUntil(now.Add(gap)) // lost time is not made up, so a stall affects only one gap
 		if err := socket.Send(now, packet, to.AddrPort()); err != nil {
 			return err
 		}
 		if sent%50 == 0 || gap > 200_000 && sent%5 == 0 {
-			timer.Yield() // or the runtime interrupts us at a worse moment
+			timer.Yield() // otherwise the Go runtime preempts us at a worse moment
 		}
 	}
 }

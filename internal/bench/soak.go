@@ -31,7 +31,8 @@ import (
 const (
 	soakStreams = 50
 	soakRate    = pacer.Mbps
-	// Gauges are flat if their highest in the last third is within soakGrowth of that in the middle one.
+	// A gauge counts as flat if its peak in the last third of the run is at most soakGrowth times its
+	// peak in the middle third.
 	soakGrowth = 1.15
 )
 
@@ -40,8 +41,8 @@ type soakCommand struct {
 	Length time.Duration `default:"30m" help:"How long to run."`
 }
 
-// soaked is one of the streams, with its encoder and its receiver.
-type soaked struct {
+// soakStream is one of the streams, with its encoder and its receiver.
+type soakStream struct {
 	path
 	settings string
 	content  content
@@ -56,26 +57,26 @@ type soaked struct {
 }
 
 type soak struct {
-	streams []*soaked
+	streams []*soakStream
 	config  string
 	status  string
 	gauges  [][3]float64 // memory, descriptors and goroutines, once a second
 }
 
 func (c *soakCommand) Run() error {
-	l, err := newLab(&options{})
+	ws, err := newWorkspace(&options{})
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(l.dir)
-	s := &soak{config: filepath.Join(l.dir, "config.toml")}
+	defer os.RemoveAll(ws.dir)
+	s := &soak{config: filepath.Join(ws.dir, "config.toml")}
 	for i := range soakStreams {
 		port, release, err := probe.ReservePorts()
 		if err != nil {
 			return err
 		}
 		defer release.Close()
-		each := &soaked{path: path{soakRate, port, []uint16{port + 2}}, content: sparseVideo}
+		each := &soakStream{path: path{soakRate, port, []uint16{port + 2}}, content: sparseVideo}
 		switch i % 5 {
 		case 0, 1:
 			each.content = transportStream
@@ -92,7 +93,7 @@ func (c *soakCommand) Run() error {
 	if err := s.writeConfig(0); err != nil {
 		return err
 	}
-	daemon, err := start(exec.Command(l.evenflow, "run", "-c", s.config))
+	daemon, err := start(exec.Command(ws.evenflow, "run", "-c", s.config))
 	if err != nil {
 		return err
 	}
@@ -113,7 +114,7 @@ func (c *soakCommand) Run() error {
 	restarts := s.play(ctx)
 	churn.Wait()
 	fmt.Printf("%v with %d encoder restarts, %d viewings, %d reloads and %d scrapes\n", c.Length, restarts, viewings, reloads, len(s.gauges))
-	return errors.Join(s.checkGauges(), s.checkAccounts())
+	return errors.Join(s.checkGauges(), s.checkCounters())
 }
 
 // vp8 is sparseVideo with a VP8 descriptor on each packet.
@@ -167,7 +168,7 @@ func (s *soak) play(ctx context.Context) (restarts int) {
 		quiet++
 		for _, each := range s.streams {
 			each.tap.Poll(batch, func(socket.Datagram) { each.received, quiet = each.received+1, 0 })
-			if each.source != nil && rand.IntN(25*60) == 0 { // once a minute, to come back on a new port
+			if each.source != nil && rand.IntN(25*60) == 0 { // about once a minute, restart the encoder on a new port
 				each.source.Close()
 				each.source, each.resumes = nil, next.Add(rand.N(3*time.Second))
 				restarts++
@@ -188,7 +189,8 @@ func (s *soak) play(ctx context.Context) (restarts int) {
 	return restarts
 }
 
-// watch has one viewer after another watch a stream. Half leave without a word.
+// watch connects one viewer after another to a random stream. Half of them disappear without closing
+// their session.
 func (s *soak) watch(ctx context.Context) (viewings int) {
 	batch := socket.NewBatch(probe.BatchSize)
 	for i := 0; ctx.Err() == nil; i++ {
@@ -254,8 +256,8 @@ func (s *soak) checkGauges() (err error) {
 	return err
 }
 
-// checkAccounts compares what the daemon says with what was sent to it and heard from it.
-func (s *soak) checkAccounts() error {
+// checkCounters compares the daemon's counters with what was sent to it and received from it.
+func (s *soak) checkCounters() error {
 	var report struct {
 		Streams []struct {
 			Received, Sent, Filler, Queued, Unpacked uint64
@@ -265,20 +267,22 @@ func (s *soak) checkAccounts() error {
 	err := json.Unmarshal(s.get("/api/streams"), &report)
 	var in, out uint64
 	drops := map[string]uint64{}
-	for i, said := range report.Streams {
-		accounted := said.Queued + said.Unpacked
-		if said.Unpacked == 0 {
-			accounted += said.Sent - said.Filler
+	for i, reported := range report.Streams {
+		accounted := reported.Queued + reported.Unpacked
+		if reported.Unpacked == 0 {
+			accounted += reported.Sent - reported.Filler
 		}
-		for cause, n := range said.Dropped {
-			if accounted += n; n > 0 {
+		for cause, n := range reported.Dropped {
+			accounted += n
+			if n > 0 {
 				drops[cause] += n
 			}
 		}
 		each := s.streams[i]
 		heard := each.received + each.tap.KernelDrops()
-		if in, out = in+each.sent, out+heard; said.Received != each.sent || accounted != each.sent || said.Sent != heard {
-			err = errors.Join(err, fmt.Errorf("stream %d was sent %d datagrams and gave %d, but says %+v", i, each.sent, heard, said))
+		in, out = in+each.sent, out+heard
+		if reported.Received != each.sent || accounted != each.sent || reported.Sent != heard {
+			err = errors.Join(err, fmt.Errorf("stream %d was sent %d datagrams and gave %d, but says %+v", i, each.sent, heard, reported))
 		}
 	}
 	fmt.Printf("\n%d datagrams in, %d out; dropped: %v\n", in, out, drops)

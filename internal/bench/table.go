@@ -47,7 +47,7 @@ func figure(f float64) string {
 	return fmt.Sprintf("%.2f", f)
 }
 
-// median returns the median of each figure apart, but the worst loss.
+// median returns the median of each figure separately, except loss, for which it returns the worst.
 func median(runs []result) (m result) {
 	for i, f := range m.figures() {
 		values := make([]float64, len(runs))
@@ -55,14 +55,15 @@ func median(runs []result) (m result) {
 			values[j] = *runs[j].figures()[i]
 		}
 		slices.Sort(values)
-		if *f = values[len(values)/2]; f == &m.lost {
+		*f = values[len(values)/2]
+		if f == &m.lost {
 			*f = values[len(values)-1]
 		}
 	}
 	return m
 }
 
-func printTable(w work, results [][]result) {
+func printTable(w workload, results [][]result) {
 	fmt.Printf("\n### %s\n\n", w.name)
 	fmt.Println("| | p50 µs | p90 µs | p99 µs | p99.9 µs | clumped % | CPU % | MB | rate ppm | lost | the peer's p50 / p90 / p99 over this |")
 	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|---|")

@@ -9,8 +9,8 @@ import (
 	"evenflow/pacer"
 )
 
-// work is one table: a load, and who is measured on it.
-type work struct {
+// workload is a load and the contenders that are measured on it. Each gives one table.
+type workload struct {
 	name       string
 	rates      []pacer.Bitrate // one for each stream
 	content    content
@@ -27,13 +27,13 @@ func streams(count int, rate pacer.Bitrate) []pacer.Bitrate {
 	return slices.Repeat([]pacer.Bitrate{rate}, count)
 }
 
-func allWork() []work {
+func allWorkloads() []workload {
 	const k, m = pacer.Kbps, pacer.Mbps
 	normal, usual := relay("normal"), video(packetSize)
 	everyone := append(eachKind(normal, daemon, relay("max"), relay("eco")), scraped, ffmpeg, multicat, tbf, pion, spin)
-	alone, many, cost := []contender{normal}, []contender{daemon}, []contender{thrifty}
+	alone, many, cost := []contender{normal}, []contender{daemon}, []contender{ecoDaemon}
 	crowded := []contender{normal, withTS(normal), ffmpeg}
-	return []work{
+	return []workload{
 		{name: "One stream, 10 Mb/s", rates: streams(1, 10*m), content: usual, contenders: everyone},
 		{name: "One stream, 100 Mb/s", rates: streams(1, 100*m), content: usual, contenders: everyone},
 		{name: "100 streams of 4 Mb/s", rates: streams(100, 4*m), content: usual, contenders: append(eachKind(daemon), ffmpeg)},
@@ -60,7 +60,8 @@ func allWork() []work {
 	}
 }
 
-// eachKind returns the contenders on the work's own RTP, on filled RTP and on a transport stream.
+// eachKind returns each contender three times: on the workload's own RTP, on padded RTP and on a
+// transport stream.
 func eachKind(ours ...contender) []contender {
 	all := slices.Clone(ours)
 	for _, kind := range []func(contender) contender{filled, withTS} {

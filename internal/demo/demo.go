@@ -85,7 +85,8 @@ func Run(ctx context.Context, out io.Writer, length time.Duration, withPage bool
 	return nil
 }
 
-// watch keeps a view of the relay until it ends.
+// watch updates the status page's view of the relay every second until the relay ends, and returns a
+// function that reads it.
 func watch(relay *stream.Stream, config stream.Config) func() status.Snapshot {
 	var mu sync.Mutex
 	view := status.NewView("demo", &config)

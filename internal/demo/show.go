@@ -39,7 +39,8 @@ func listen(a endpoint.Socket) (*side, error) {
 
 func (s *side) observe(d socket.Datagram) {
 	size := pacer.Size(len(d.Data))
-	if s.packets++; s.packets == 1 {
+	s.packets++
+	if s.packets == 1 {
 		s.first = d.Arrived.Add(-rate.Rate().TimeFor(size) / 2) // keeps paced packets off the edges of bins
 	}
 	s.spacing.Observe(d.Arrived, rate.Rate().TimeFor(size))
@@ -75,7 +76,7 @@ func show(out io.Writer, before, after *side, relay stream.Stats) {
 		rate.Rate().TimeFor(packetSize), relay.MaxDelay.Round(time.Millisecond))
 }
 
-// chart draws a side's rate over time, on a scale where full bytes fill a column.
+// chart draws a side's rate over time. A bin that holds full bytes reaches the top.
 func chart(out io.Writer, title string, s *side, full pacer.Size) {
 	blocks := []rune(" ▁▂▃▄▅▆▇█")
 	fmt.Fprintln(out, title)

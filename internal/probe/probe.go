@@ -1,6 +1,5 @@
-// Package probe stands at the two ends of a relay: a bursty source for its
-// input, and a tap that times what comes out. The demo, the benchmark and the
-// tests share it.
+// Package probe has the test equipment for both ends of a relay: a bursty source for its input, and a
+// tap that times what comes out. The demo, the benchmark and the tests share it.
 package probe
 
 import (
@@ -19,7 +18,7 @@ import (
 // make the sender pay for waking it.
 const PollInterval = 10 * time.Millisecond
 
-// tapBuffer is as much socket buffer as a system may give.
+// tapBuffer is the socket buffer size to ask for. The system may grant less.
 const tapBuffer = 64 << 20
 
 // Loopback returns the address of a port on 127.0.0.1.
@@ -60,10 +59,9 @@ func (t Tap) Poll(batch *socket.Batch, handle func(socket.Datagram)) {
 // PortBlock is how many ports one reservation covers.
 const PortBlock = 8
 
-// ReservePorts finds PortBlock free UDP ports on loopback, and returns the first.
-// They lie below the ports that systems hand out by themselves. Until release is
-// closed no other caller gets them, in any process: it holds the TCP port of the
-// same number.
+// ReservePorts finds PortBlock consecutive free UDP ports on loopback, below the ephemeral range, and
+// returns the first. It locks the block by listening on the TCP port of that number, so no other
+// caller in any process gets it until release is closed.
 func ReservePorts() (first uint16, release io.Closer, err error) {
 	const lowest, blocks, tries = 10_000, 2800, 1000
 	for range tries {

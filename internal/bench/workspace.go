@@ -14,33 +14,33 @@ import (
 	"time"
 )
 
-// nobody is who contenders run as when the benchmark itself is root.
+// nobody is the user ID that contenders run as when the benchmark itself is root.
 const nobody = 65534
 
-// lab holds the programs and files that the runs share.
-type lab struct {
+// workspace holds the programs and files that the runs share.
+type workspace struct {
 	*options
 	dir      string
 	evenflow string
 	self     string
 }
 
-func newLab(o *options) (*lab, error) {
+func newWorkspace(o *options) (*workspace, error) {
 	dir, err := os.MkdirTemp("", "evenflow-bench")
 	if err != nil {
 		return nil, err
 	}
-	l := &lab{options: o, dir: dir, evenflow: o.Binary, self: filepath.Join(dir, "bench")}
+	ws := &workspace{options: o, dir: dir, evenflow: o.Binary, self: filepath.Join(dir, "bench")}
 	if err := os.Chmod(dir, 0o755); err != nil {
 		return nil, err
 	}
-	if l.evenflow == "" {
-		l.evenflow = filepath.Join(dir, "evenflow")
-		if err := run("go", "build", "-o", l.evenflow, "evenflow/cmd/evenflow"); err != nil {
+	if ws.evenflow == "" {
+		ws.evenflow = filepath.Join(dir, "evenflow")
+		if err := run("go", "build", "-o", ws.evenflow, "evenflow/cmd/evenflow"); err != nil {
 			return nil, err
 		}
 	}
-	return l, run("go", "build", "-o", l.self, "evenflow/internal/bench")
+	return ws, run("go", "build", "-o", ws.self, "evenflow/internal/bench")
 }
 
 // run runs a program to its end.

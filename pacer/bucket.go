@@ -2,6 +2,7 @@ package pacer
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"evenflow/internal/ring"
@@ -41,7 +42,7 @@ type sized[T any] struct {
 // the priorities listed in others get any room.
 func NewBucket[T any](c Config, others ...Priority) *Bucket[T] {
 	b := &Bucket[T]{line: NewLine(c), capacity: c.Capacity, fixed: c.MaxItems > 0}
-	for _, p := range append(others, Normal) {
+	for _, p := range append(slices.Clip(others), Normal) {
 		b.lanes[p.rank()].items = ring.NewChain[sized[T]](c.MaxItems)
 	}
 	return b

@@ -52,11 +52,17 @@ func (s *Stream) apply(ctx context.Context, next *settings.Settings) (err error)
 	if err != nil {
 		return err
 	}
-	releasedInput := s.makeWay(next, in)
+	s.outputs.Release(next.Destinations, func(old *endpoint.Endpoint) bool { return clashes(old, next.Endpoints()) })
+	releasedInput := s.input != nil && in != s.input && clashes(&s.input.Endpoint, next.Outputs) && s.releaseInput()
 	pending, err := s.outputs.Open(ctx, next.Destinations, s.env(next, in))
 	// A live input is opened last, so that nothing piles up in it while an output is slow to open.
-	if err == nil && in == nil {
-		in, next, err = s.openInput(ctx, next)
+	if wanted := next; err == nil && in == nil {
+		in, next, err = s.openInput(ctx, wanted)
+		// The old input goes first only once that is known to be all that stands in the way.
+		if s.input != nil && !releasedInput && s.input.Explains(err) && s.releaseInput() {
+			releasedInput = true
+			in, next, err = s.openInput(ctx, wanted)
+		}
 	}
 	if err == nil {
 		err = s.commit(pending, in, next)
@@ -106,19 +112,12 @@ func (s *Stream) prepareInput(ctx context.Context, next *settings.Settings) (in 
 	return in, found, err
 }
 
-// makeWay closes what the next settings leave out and cannot be open beside. It reports whether that
-// includes the input. kept is the next input, if it is open.
-func (s *Stream) makeWay(next *settings.Settings, kept *input) (releasedInput bool) {
-	if s.input == nil {
-		return false
-	}
-	inTheWay := func(old *endpoint.Endpoint) bool {
-		return slices.ContainsFunc(next.Endpoints(), func(e endpoint.Endpoint) bool { return e.ClashWith(&old.Claims) != endpoint.NoClash })
-	}
-	s.outputs.Release(next.Destinations, inTheWay)
-	if kept == s.input || !inTheWay(&s.input.Endpoint) {
-		return false
-	}
+func clashes(old *endpoint.Endpoint, next []endpoint.Endpoint) bool {
+	return slices.ContainsFunc(next, func(e endpoint.Endpoint) bool { return e.ClashWith(&old.Claims) != endpoint.NoClash })
+}
+
+// releaseInput takes what has reached the input, closes it, and reports whether it did.
+func (s *Stream) releaseInput() bool {
 	if s.driver.Apply(pipeline.Change{Inlets: []*pipeline.Inlet{}}) != nil {
 		return false // the stream is ending, and commit says so
 	}

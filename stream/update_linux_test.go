@@ -108,6 +108,7 @@ func TestUpdatedStreamEqualsAFreshOne(t *testing.T) {
 	}
 	encoder := testkit.NewPeer(t, 0)
 	rapid.Check(t, func(r *rapid.T) {
+		_ = os.Remove(outputs[3]) // packets mode may have put anything in it
 		before, _ := draw(r)
 		after, want := draw(r)
 		s, err := e.Start(t.Context(), before)
@@ -181,15 +182,47 @@ func TestOutputStaysOnAirUntilItsReplacementHasOpened(t *testing.T) {
 	c.Unattended = true
 	s := start(t, c)
 	c.Outputs = []string{filepath.Join(folder, "rec.pcap"), c.Outputs[1]}
-	testkit.Must(t, s.Update(t.Context(), c))
+	if err := s.Update(t.Context(), c); err == nil {
+		t.Error("the change was made")
+	}
 	encoder.Send(port, []byte("x"))
 	old.Expect([]byte("x"))
 	kept.Expect([]byte("x"))
-	if o := s.Stats().Outputs; len(o) != 3 || !o[0].Down || o[0].Failed != 1 {
+	testkit.Must(t, os.Mkdir(folder, 0o700))
+	testkit.Must(t, s.Update(t.Context(), c))
+	if o := s.Stats().Outputs; len(o) != 2 || o[0].Down {
 		t.Errorf("%+v", o)
 	}
-	testkit.Must(t, os.Mkdir(folder, 0o700))
-	await(t, s, "the old output to go", func(s Stats) bool { return len(s.Outputs) == 2 && !s.Outputs[0].Down })
+}
+
+// A change that is tried again and again must not close the input each time.
+func TestChangeThatCannotBeMadeNeverClosesTheInput(t *testing.T) {
+	port := testkit.Port(t)
+	testkit.NewPeer(t, port+1) // so that rtp:// cannot have the input's port
+	c := config(pacer.Mbps, testkit.URL("udp", port), testkit.URL("udp", port+2))
+	s := start(t, c)
+	before := s.input
+	c.Input = testkit.URL("rtp", port)
+	if err := s.Update(t.Context(), c); err == nil || s.input != before {
+		t.Errorf("the input was opened anew: %v", err)
+	}
+}
+
+func TestTransportStreamFileTakesWhatTheModeSays(t *testing.T) {
+	for mode, want := range map[Mode]string{Packets: "anything", Auto: ""} {
+		port, path := testkit.Port(t), filepath.Join(t.TempDir(), "rec.ts")
+		receiver := testkit.NewPeer(t, port+2)
+		c := config(pacer.Mbps, testkit.URL("udp", port), testkit.URL("udp", port+2), path)
+		c.Mode = mode
+		s := start(t, c)
+		testkit.NewPeer(t, 0).Send(port, []byte("anything"))
+		receiver.Expect([]byte("anything")) // the file keeps nothing from the network
+		s.Drain()
+		err := s.Wait()
+		if got, _ := os.ReadFile(path); string(got) != want || (err == nil) != (want != "") {
+			t.Errorf("%s: the file holds %q, and the error is %v", mode, got, err)
+		}
+	}
 }
 
 func TestLocalPortIsWhereAnOutputSendsFrom(t *testing.T) {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -115,4 +117,31 @@ func TestFileThatEndsWithDamageIsNotPlayedAgain(t *testing.T) {
 	if time.Sleep(500 * time.Millisecond); strings.Count(s.stderr(), "started") != 1 {
 		t.Error("it started again")
 	}
+}
+
+func TestStreamWhoseChangeFailsStillLetsGoOfWhatAnotherNeeds(t *testing.T) {
+	t.Parallel()
+	a, b := testkit.Port(t), testkit.Port(t)
+	s, receiver := startService(t, loopTable("a", a, `rate = "1M"`)), testkit.NewPeer(t, a+2)
+	s.reload(streamTable("a", testkit.URL("udp", a), "missing/rec.pcap", `rate = "1M"`) + streamTable("b", testkit.URL("udp", b), testkit.URL("udp", a+2), `rate = "1M"`))
+	s.awaitState("a", "down")
+	s.awaitState("b", "waiting")
+	testkit.NewPeer(t, 0).Send(a, numbered(1))
+	testkit.NewPeer(t, 0).Send(b, numbered(2))
+	receiver.Expect(numbered(2))
+}
+
+func TestNamedPipeLosesNothingOfAWriterThatComesWhileTheLastDrains(t *testing.T) {
+	t.Parallel()
+	pipe, clip := filepath.Join(t.TempDir(), "pipe"), testkit.ReadFile(t, syntheticFile(t, 10))
+	testkit.Must(t, syscall.Mkfifo(pipe, 0o600))
+	s := startService(t, fmt.Sprintf("[[stream]]\nname = \"a\"\ninput = %q\noutputs = [%q, \"rec.ts\"]\nrate = \"8M\"\n", pipe, testkit.URL("udp", testkit.Port(t))))
+	for range 2 {
+		testkit.Must(t, os.WriteFile(pipe, clip, 0o600))
+		time.Sleep(100 * time.Millisecond) // the clip is longer
+	}
+	testkit.Eventually(t, "both to be recorded", func() bool {
+		recorded, _ := os.ReadFile(s.beside("rec.ts"))
+		return bytes.Count(recorded, []byte{0x47, 0x41, 0}) == 2*bytes.Count(clip, []byte{0x47, 0x41, 0})
+	})
 }

@@ -127,10 +127,10 @@ func (a *attendant) finishUpdate(err error) {
 	before := a.pending
 	a.updated, a.pending = nil, err
 	switch {
-	case errors.Is(err, stream.ErrNeedsRestart):
-		a.restart()
-		return
 	case errors.Is(err, context.Canceled):
+		return
+	case errors.Is(err, stream.ErrNeedsRestart), err != nil && a.wanted.yields:
+		a.restart()
 		return
 	case err != nil:
 		if before == nil || before.Error() != err.Error() {

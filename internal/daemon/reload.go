@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"evenflow/internal/config"
+	"evenflow/internal/endpoint"
 	"evenflow/internal/settings"
 )
 
@@ -71,7 +72,17 @@ func (d *Daemon) match(file *config.File) (runners, removed []*runner) {
 	return runners, removed
 }
 
-// order makes each change wait for the streams that hold a port or a file that it needs. A stream that both
+// takesDestination reports whether a stream is to send where another does now, and will not after its change.
+func takesDestination(taker, holder *settings.Settings, next *change) bool {
+	sendsTo := func(s *settings.Settings, e *endpoint.Endpoint) bool {
+		return slices.ContainsFunc(s.Outputs, func(o endpoint.Endpoint) bool { return o.SharesDestination(&e.Claims) })
+	}
+	return slices.ContainsFunc(holder.Outputs, func(e endpoint.Endpoint) bool {
+		return sendsTo(taker, &e) && (next == nil || !sendsTo(next.Settings, &e))
+	})
+}
+
+// order makes each change wait for the streams that hold a port, a file or a destination that it needs. A stream that both
 // holds and needs such a thing, as when two swap ports, might wait for ever, so it lets go first and starts again.
 func order(runners []*runner, changes []*change, removed []*runner) {
 	type holder struct {
@@ -95,7 +106,7 @@ func order(runners []*runner, changes []*change, removed []*runner) {
 	needs := map[*change][]holder{}
 	for i, c := range changes {
 		for _, j := range index.Near(c.Settings) {
-			if h := holders[j]; h.runner != runners[i] && c.ClashWith(h.Settings, "") != nil {
+			if h := holders[j]; h.runner != runners[i] && (c.ClashWith(h.Settings, "") != nil || takesDestination(c.Settings, h.Settings, h.change)) {
 				needs[c] = append(needs[c], h)
 			}
 		}
@@ -103,7 +114,7 @@ func order(runners []*runner, changes []*change, removed []*runner) {
 	for c, held := range needs {
 		for _, h := range held {
 			if h.change != nil && len(needs[h.change]) == 0 {
-				c.after = append(c.after, h.change.tried.Done())
+				c.after, h.change.yields = append(c.after, h.change.tried.Done()), true
 				continue
 			}
 			if c.after = append(c.after, h.ended); h.change != nil {

@@ -25,6 +25,8 @@ type change struct {
 	// after must all be closed before it is tried. restarts is set if it must not be made in place.
 	after    []<-chan struct{}
 	restarts bool
+	// yields is set if another stream needs what the old config holds, so that it cannot stay if this one fails.
+	yields bool
 	// tried is done once it has been tried, or overtaken by another.
 	tried    context.Context
 	setTried context.CancelFunc

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -98,6 +99,28 @@ func (c *Claims) serverSockets() (sockets []Socket) {
 // AnyPair reports whether some x and some y are related.
 func AnyPair[T any](xs, ys []T, related func(x, y T) bool) bool {
 	return slices.ContainsFunc(xs, func(x T) bool { return slices.ContainsFunc(ys, func(y T) bool { return related(x, y) }) })
+}
+
+// InUseError is an endpoint that did not open as something else has one of its ports.
+type InUseError struct {
+	Port uint16
+	Err  error
+}
+
+func (e *InUseError) Error() string { return e.Err.Error() }
+func (e *InUseError) Unwrap() error { return e.Err }
+
+// Explains reports whether c's own ports are the only reason for an error.
+func (c *Claims) Explains(err error) bool {
+	for ; err != nil; err = errors.Unwrap(err) {
+		switch e := err.(type) { //nolint:errorlint // this walks the chain
+		case *InUseError:
+			return slices.Contains(c.Keys(), Socket{Port: e.Port}.Keys()[0])
+		case interface{ Unwrap() []error }:
+			return !slices.ContainsFunc(e.Unwrap(), func(each error) bool { return !c.Explains(each) })
+		}
+	}
+	return false
 }
 
 // FileKey returns the key by which an endpoint owns or reads a file.

@@ -51,8 +51,8 @@ func (r *reservation) set(now pacer.Time, want pacer.Bitrate) {
 }
 
 // A reload changes the link and the streams one after another, so for a moment
-// too much may be claimed. If that lasts, the stream that changed gives way first,
-// then those that only turned out to be constant, and last the others.
+// too much may be claimed. A stream that is draining gives way at once. If it lasts, so does
+// the stream that changed, then those that only turned out to be constant, and last the others.
 const (
 	graceIfChanged = time.Second
 	graceIfFound   = 2 * time.Second
@@ -111,9 +111,12 @@ func (p *Pipeline) reserve(now pacer.Time, rate pacer.Bitrate) {
 		r.raised = now
 	}
 	grace := graceOtherwise
-	if r.raised >= r.shared.overSince {
+	switch {
+	case p.counts.Draining:
+		grace = -1
+	case r.raised >= r.shared.overSince:
 		grace = graceIfChanged
-	} else if !p.options.AlwaysConstant {
+	case !p.options.AlwaysConstant:
 		grace = graceIfFound
 	}
 	onAir := r.reserved > 0

@@ -1,6 +1,8 @@
 package pipeline
 
 import (
+	"errors"
+
 	"evenflow/internal/datagram"
 	"evenflow/internal/endpoint"
 	"evenflow/internal/media"
@@ -32,6 +34,8 @@ const (
 	Unopened       // it will, once it has opened
 	Failed         // it has an error
 )
+
+var errNotTS = errors.New("the stream is no transport stream, and the file would keep no boundaries between its datagrams: record to a .pcap file")
 
 // Outlet is an output's place in a pipeline.
 type Outlet struct {
@@ -79,7 +83,7 @@ func (o *Outlet) carries(d *datagram.Datagram) bool { return o.allTracks || d.Tr
 // takesPaced reports whether the output takes a datagram that the shaper has let go. One
 // that paces itself has had RTP as that arrived, but needs a transport stream on our clock.
 func (o *Outlet) takesPaced(d *datagram.Datagram) bool {
-	return o.carries(d) && (d.Format == datagram.TSPackets || !o.endpoint.PacesItself && !o.endpoint.TSOnly)
+	return o.carries(d) && (d.Format == datagram.TSPackets || !o.endpoint.PacesItself)
 }
 
 // onWire returns the bytes that writing d puts on the link.

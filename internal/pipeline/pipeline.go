@@ -181,7 +181,12 @@ func (p *Pipeline) Send(now pacer.Time, wait pacer.Wait) {
 	d := &p.prepared
 	d.Left = now
 	for _, o := range p.outlets {
-		if o.takesPaced(d) && (!p.link.heldBack || o.onWire(d) == 0) {
+		switch {
+		case !o.takesPaced(d), p.link.heldBack && o.onWire(d) > 0:
+		case o.endpoint.TSOnly && d.Format == datagram.Plain && p.options.Shape.Mode != stats.Packets: // in that mode we do not look
+			o.stats.Failed++
+			o.stats.LastError = errNotTS
+		default:
 			o.output.Write(now, d)
 		}
 	}

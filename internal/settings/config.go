@@ -38,7 +38,7 @@ type Config struct {
 
 	// Unattended is for a stream that nobody is there to start again, as in the daemon. It goes on
 	// air once any output has opened, keeps trying the others, and outlives the failure of all.
-	// It adds to an existing recording of a live input, whatever Force says.
+	// It adds to an existing recording, whatever Force says, unless it converts a file.
 	Unattended bool `kong:"-"`
 }
 

@@ -14,26 +14,31 @@ func (s *Settings) Endpoints() []endpoint.Endpoint {
 	return append([]endpoint.Endpoint{s.Input}, s.Outputs...)
 }
 
-// Index finds the streams that claim the same ports or files as another, without comparing every pair.
+// Index finds the streams that have the same ports, files or destinations as another, without comparing every pair.
 type Index map[string][]int
 
 // Add files a stream under a number.
 func (x Index) Add(number int, s *Settings) {
+	for _, key := range s.keys() {
+		x[key] = append(x[key], number)
+	}
+}
+
+func (s *Settings) keys() (keys []string) {
 	for _, e := range s.Endpoints() {
-		for _, key := range e.Keys() {
-			if !slices.Contains(x[key][max(len(x[key])-1, 0):], number) {
-				x[key] = append(x[key], number)
-			}
+		keys = append(keys, e.Keys()...)
+		for _, to := range e.Sends {
+			keys = append(keys, fmt.Sprint("to ", to.Name, to.AddrPort()))
 		}
 	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // Near returns the numbers of the streams that s may clash with, in order.
 func (x Index) Near(s *Settings) (numbers []int) {
-	for _, e := range s.Endpoints() {
-		for _, key := range e.Keys() {
-			numbers = append(numbers, x[key]...)
-		}
+	for _, key := range s.keys() {
+		numbers = append(numbers, x[key]...)
 	}
 	slices.Sort(numbers)
 	return slices.Compact(numbers)

@@ -69,7 +69,8 @@ func (s *Settings) Tuning() transport.Tuning {
 	c := &s.Config
 	return transport.Tuning{
 		Rate: s.bitrate, Buffer: c.Buffer.At(s.bitrate.Rate()), Precision: timer.Precision(c.Precision), Priority: c.Priority.level(),
-		Fill: c.Fill, MaxViewers: c.MaxViewers, NeedsKeyFrames: !s.onlyViewers(), Origin: s.Input.Origin, InRTP: s.Input.RTP,
+		Fill: c.Fill, MaxViewers: c.MaxViewers, NeedsKeyFrames: !s.onlyViewers(), Opaque: s.mode == stats.Packets,
+		Origin: s.Input.Origin, InRTP: s.Input.RTP,
 	}
 }
 

@@ -76,6 +76,7 @@ func (k *checker) settleMode() {
 	// A codec, or a description that names one, says that it is RTP of another kind.
 	otherRTP := in.Described && in.NotTS != "" || c.Codec != "" && !byteStream
 	tsOnly := k.anyOutput(func(e endpoint.Endpoint) bool { return e.TSOnly })
+	takesPlain := k.anyOutput(func(e endpoint.Endpoint) bool { return !e.TSOnly })
 	needsTS := c.Mode == stats.TS || c.Rate == SourceRate || tsOnly
 	padsStream := c.Fill && !k.hasViewers() // viewers are padded whatever the stream is
 
@@ -91,12 +92,12 @@ func (k *checker) settleMode() {
 	case c.Mode != stats.Auto:
 	case otherRTP || padsStream:
 		k.mode = stats.Packets
-	case needsTS:
+	case c.Rate == SourceRate, tsOnly && (!takesPlain || c.OnIdle == KeepCarrier): // a file must not keep other RTP from the network
 		k.mode = stats.TS
 	case in.CutShort:
 		k.mode = stats.Packets
 	}
-	if k.mode == stats.TS && in.NotTS != "" && !otherRTP {
+	if (k.mode == stats.TS || k.mode == stats.Auto && tsOnly) && in.NotTS != "" && !otherRTP {
 		k.faults = append(k.faults, in.InputError(fmt.Errorf("%s is no transport stream: leave out the mode, and send it to the network or a .pcap file", in.NotTS)))
 	}
 }

@@ -51,7 +51,7 @@ func Listen(a endpoint.Socket, bufferSize int) (*Socket, error) {
 func explainBind(a endpoint.Socket, err error) error {
 	switch {
 	case errors.Is(err, syscall.EADDRINUSE):
-		return fmt.Errorf("port %d is in use: stop the program that listens there, or choose another port", a.Port)
+		return &endpoint.InUseError{Port: a.Port, Err: fmt.Errorf("port %d is in use: stop the program that listens there, or choose another port", a.Port)}
 	case errors.Is(err, syscall.EADDRNOTAVAIL):
 		return fmt.Errorf("%s is not an address of this machine: an input names where to listen, so write :%d for every address", a.Bound(), a.Port)
 	case errors.Is(err, os.ErrPermission):

@@ -72,6 +72,9 @@ func (s *Stream) Damage() error {
 		faults = append(faults, overload)
 	}
 	add(s.Dropped[Kernel], "the kernel dropped datagrams before they were read (%d): raise net.core.rmem_max and the input's buffer_size, or free some CPU")
+	if s.Sent.Datagrams == s.Filler || s.Mode == TS && s.TS.Sent == 0 { // otherwise they were strays
+		add(s.Dropped[NotTS]+s.Dropped[NotRTP], "all that came (%d datagrams) was of another format than the settings ask for: leave out the mode and fill, and record to a .pcap file")
+	}
 	add(s.Withheld, "datagrams were held back (%d), as the link had no room to reserve the rate")
 	add(s.TS.Stalls, "sending stalled, and what had piled up was discarded (%d times): check that the machine is not overloaded or paused")
 	for _, o := range s.Outputs {

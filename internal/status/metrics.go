@@ -69,13 +69,8 @@ func (m metrics) stream(v *View) {
 	for i := range v.Stats.Inputs {
 		addFigures(m.with("input", v.Stats.Inputs[i].Address), inputFigures, &v.Stats.Inputs[i])
 	}
-	// An output that is being replaced by one of the same name would repeat its labels.
-	seen := map[string]bool{}
 	for i := range v.Stats.Outputs {
-		if o := &v.Stats.Outputs[i]; !seen[o.Address] {
-			seen[o.Address] = true
-			addFigures(m.with("output", o.Address), outputFigures, o)
-		}
+		addFigures(m.with("output", v.Stats.Outputs[i].Address), outputFigures, &v.Stats.Outputs[i])
 	}
 }
 

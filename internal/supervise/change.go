@@ -15,23 +15,24 @@ import (
 const stragglerWait = 200 * time.Millisecond
 
 // Pending is a list of outputs that is not on air yet.
-type Pending struct{ list, fresh []*output }
+type Pending struct {
+	list     []*output
+	fresh    []*output // those that are new
+	required []*output // those that it cannot go on air without
+}
 
-// Open opens the destinations that are not open already, and changes nothing that is on air. An unattended
-// stream needs one output to open, and any other stream all. Commit or Abort must follow, even after an error.
+// Open opens the destinations that are not open already, and changes nothing that is on air. They must all open,
+// unless the stream is unattended. Then one is enough, but an output that is on air gives way only to new
+// ones that have all opened. Commit or Abort must follow, even after an error.
 func (s *Outputs) Open(ctx context.Context, destinations []transport.Destination, env transport.Env) (*Pending, error) {
 	p := s.start(destinations, env)
-	needsAll := !env.Unattended || env.Whole
 	stragglers := time.After(stragglerWait)
 	for {
 		s.mu.Lock()
-		allTried, anyOpen, err := p.progress()
+		decided, err := p.outcome(stragglers == nil)
 		s.mu.Unlock()
-		switch {
-		case allTried && (needsAll || !anyOpen):
+		if decided {
 			return p, err
-		case !needsAll && anyOpen && (allTried || stragglers == nil):
-			return p, nil
 		}
 		select {
 		case <-s.changed:
@@ -49,7 +50,7 @@ func (s *Outputs) start(destinations []transport.Destination, env transport.Env)
 	if s.changed == nil {
 		s.changed = make(chan struct{}, 1)
 	}
-	p, running := &Pending{}, s.all()
+	p, running := &Pending{}, s.list
 	for _, d := range destinations {
 		if i := slices.IndexFunc(running, func(o *output) bool { return !o.released && o.is(d) }); i >= 0 {
 			if o := running[i]; o.open == nil { // the new settings may be what it needed
@@ -64,19 +65,31 @@ func (s *Outputs) start(destinations []transport.Destination, env transport.Env)
 		p.list, p.fresh = append(p.list, o), append(p.fresh, o)
 		s.startKeeper(o)
 	}
+	if !env.Unattended || env.Whole {
+		p.required = p.list
+	} else if slices.ContainsFunc(running, func(o *output) bool { return o.open != nil && !slices.Contains(p.list, o) }) {
+		p.required = p.fresh
+	}
 	return p
 }
 
-// progress also returns why the first output that is down is so.
-func (p *Pending) progress() (allTried, anyOpen bool, err error) {
-	allTried = true
-	for _, o := range p.list {
-		allTried, anyOpen = allTried && o.tried, anyOpen || o.open != nil
-		if e := o.endpoint(); o.open == nil && err == nil {
-			err = e.OutputError(o.err)
+// outcome reports whether it is known if p can go on air, and if not why.
+// Once waitedEnough is set, outputs that it can do without are not waited for.
+func (p *Pending) outcome(waitedEnough bool) (decided bool, err error) {
+	untried, isOpen := func(o *output) bool { return !o.tried }, func(o *output) bool { return o.open != nil }
+	needed := p.required
+	if !slices.ContainsFunc(p.list, isOpen) {
+		needed = p.list
+	}
+	if slices.ContainsFunc(needed, untried) {
+		return false, nil
+	}
+	for _, o := range needed {
+		if e := o.endpoint(); !isOpen(o) {
+			return true, e.OutputError(o.err)
 		}
 	}
-	return allTried, anyOpen, err
+	return waitedEnough || !slices.ContainsFunc(p.list, untried), nil
 }
 
 // Abort closes what Open opened, if p is not nil, and opens again what Release closed.
@@ -96,7 +109,7 @@ func (s *Outputs) Abort(p *Pending) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, o := range s.wanted {
+	for _, o := range s.list {
 		if o.released {
 			s.startKeeper(o)
 		}
@@ -121,38 +134,16 @@ func (s *Outputs) Commit(p *Pending, env transport.Env, driver pipeline.Driver, 
 			}
 		}
 	}
-	wanted, outgoing := s.wanted, s.outgoing
-	s.wanted, s.outgoing = p.list, p.outgoing(s.all(), &env.Input)
-	done := s.takeReplaced()
-	change.Outlets = s.outlets()
+	change.Outlets = outletsOf(p.list)
 	if err := driver.Apply(change); err != nil {
-		s.wanted, s.outgoing = wanted, outgoing
 		return err
 	}
-	s.driver = driver
-	s.closeLater(done)
-	for _, o := range s.all() {
+	s.closeLater(slices.DeleteFunc(s.list, func(o *output) bool { return slices.Contains(p.list, o) }))
+	s.driver, s.list = driver, p.list
+	for _, o := range s.list {
 		if o.env = env; o.open != nil && !slices.Contains(p.fresh, o) {
 			o.open.tune(env.Tuning)
 		}
 	}
 	return nil
-}
-
-// outgoing returns those of the running outputs that p leaves out, and sets what each waits for.
-func (p *Pending) outgoing(running []*output, input *endpoint.Endpoint) []*output {
-	left := slices.DeleteFunc(running, func(o *output) bool { return slices.Contains(p.list, o) })
-	for _, o := range left {
-		stillWanted := slices.DeleteFunc(slices.Clone(o.waitsFor), func(next *output) bool { return !slices.Contains(p.list, next) })
-		o.waitsFor = slices.Concat(stillWanted, p.fresh)
-		e := o.endpoint()
-		doubles := slices.ContainsFunc(p.list, func(next *output) bool {
-			theirs := next.endpoint()
-			return e.SharesDestination(&theirs.Claims)
-		})
-		if doubles || settings.LoopsBack(&e, input) != nil {
-			o.waitsFor = nil
-		}
-	}
-	return left
 }

@@ -26,13 +26,11 @@ type output struct {
 	counts      [media.Tracks]stats.Output // the pipeline's to touch
 	stop        context.CancelFunc         // ends the goroutine that keeps it open
 
-	open       *opened // nil while it is down
-	err        error   // why
-	outlets    []*pipeline.Outlet
-	tried      bool
-	everOpened bool
-	released   bool      // it was closed to make way for another
-	waitsFor   []*output // if it is outgoing, those that replace it
+	open     *opened // nil while it is down
+	err      error   // why
+	outlets  []*pipeline.Outlet
+	tried    bool
+	released bool // it was closed to make way for another
 }
 
 func newOutput(d transport.Destination, env transport.Env) *output {
@@ -55,7 +53,7 @@ func (o *output) endpoint() endpoint.Endpoint {
 
 // set records that the output is open, or why it is not, and makes its outlets.
 func (o *output) set(open *opened, err error) {
-	o.open, o.err, o.everOpened = open, err, o.everOpened || open != nil
+	o.open, o.err = open, err
 	switch {
 	case open == nil:
 		o.outlets = []*pipeline.Outlet{pipeline.NewDownOutlet(o.endpoint(), err, &o.counts[0])}

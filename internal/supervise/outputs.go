@@ -17,21 +17,17 @@ import (
 // Outputs is a stream's outputs. Release, Open, Commit, Abort and Close must not overlap;
 // the other methods may be called at any time. The zero value has no outputs.
 type Outputs struct {
-	mu     sync.Mutex
-	driver pipeline.Driver // nil until the first Commit
-	wanted []*output
-	// outgoing are no longer in the config, and stay on air until those that replace them have opened.
-	outgoing []*output
-	formats  []media.Format
-	changed  chan struct{} // signalled after each try to open one
+	mu      sync.Mutex
+	driver  pipeline.Driver // nil until the first Commit
+	list    []*output
+	formats []media.Format
+	changed chan struct{} // signalled after each try to open one
 
 	running sync.WaitGroup // keepers, and outputs that are closing
 }
 
-func (s *Outputs) all() []*output { return slices.Concat(s.wanted, s.outgoing) }
-
-func (s *Outputs) outlets() (outlets []*pipeline.Outlet) {
-	for _, o := range s.all() {
+func outletsOf(list []*output) (outlets []*pipeline.Outlet) {
+	for _, o := range list {
 		outlets = append(outlets, o.outlets...)
 	}
 	return outlets
@@ -79,7 +75,7 @@ func (s *Outputs) report(ctx context.Context, o *output, opened *opened, err err
 	case s.changed <- struct{}{}:
 	default:
 	}
-	if !slices.Contains(s.all(), o) {
+	if !slices.Contains(s.list, o) {
 		return true // Commit does the rest
 	}
 	if opened != nil {
@@ -88,22 +84,8 @@ func (s *Outputs) report(ctx context.Context, o *output, opened *opened, err err
 			opened.describe(s.formats)
 		}
 	}
-	done := s.takeReplaced()
-	_ = s.driver.Apply(pipeline.Change{Outlets: s.outlets()}) // if the stream has ended, Close closes it
-	s.closeLater(done)
+	_ = s.driver.Apply(pipeline.Change{Outlets: outletsOf(s.list)}) // if the stream has ended, Close closes it
 	return true
-}
-
-// takeReplaced removes and returns the outgoing outputs that have no more reason to stay.
-func (s *Outputs) takeReplaced() (done []*output) {
-	s.outgoing = slices.DeleteFunc(s.outgoing, func(o *output) bool {
-		stays := o.open != nil && slices.ContainsFunc(o.waitsFor, func(next *output) bool { return !next.everOpened })
-		if !stays {
-			done = append(done, o)
-		}
-		return !stays
-	})
-	return done
 }
 
 // closeLater closes outputs that are out of the pipeline. One may take seconds to write what it holds.
@@ -121,7 +103,7 @@ func (s *Outputs) closeLater(outputs []*output) {
 func (s *Outputs) Release(next []transport.Destination, inTheWay func(*endpoint.Endpoint) bool) {
 	var closing []*opened
 	s.mu.Lock()
-	for _, o := range s.all() {
+	for _, o := range s.list {
 		if e := o.endpoint(); !slices.ContainsFunc(next, o.is) && inTheWay(&e) {
 			if o.stop(); o.open != nil {
 				closing = append(closing, o.open)
@@ -131,7 +113,7 @@ func (s *Outputs) Release(next []transport.Destination, inTheWay func(*endpoint.
 		}
 	}
 	if len(closing) > 0 {
-		_ = s.driver.Apply(pipeline.Change{Outlets: s.outlets()})
+		_ = s.driver.Apply(pipeline.Change{Outlets: outletsOf(s.list)})
 	}
 	s.mu.Unlock()
 	for _, opened := range closing {
@@ -144,7 +126,7 @@ func (s *Outputs) Describe(formats []media.Format) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.formats = formats
-	for _, o := range s.all() {
+	for _, o := range s.list {
 		if o.open != nil {
 			o.open.describe(formats)
 		}
@@ -162,7 +144,7 @@ func (s *Outputs) Formats() []media.Format {
 func (s *Outputs) Notes() (notes []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, o := range s.wanted {
+	for _, o := range s.list {
 		if o.open != nil {
 			notes = append(notes, o.open.notes...)
 		}
@@ -174,7 +156,7 @@ func (s *Outputs) Notes() (notes []string) {
 func (s *Outputs) Fault() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, o := range s.all() {
+	for _, o := range s.list {
 		if o.open != nil {
 			err = errors.Join(err, o.open.fault)
 		}
@@ -185,7 +167,7 @@ func (s *Outputs) Fault() (err error) {
 // Close closes every output at once, when the pipeline has stopped. Unless whole is set, the stream was cut short.
 func (s *Outputs) Close(whole bool) error {
 	s.mu.Lock()
-	all := s.all()
+	all := s.list
 	errs := make([]error, len(all))
 	for i, o := range all {
 		o.stop()
@@ -193,7 +175,7 @@ func (s *Outputs) Close(whole bool) error {
 			s.running.Go(func() { errs[i] = opened.close(whole) })
 		}
 	}
-	s.wanted, s.outgoing = nil, nil
+	s.list = nil
 	s.mu.Unlock()
 	s.running.Wait()
 	return errors.Join(errs...)

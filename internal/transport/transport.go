@@ -95,6 +95,8 @@ type Tuning struct {
 	MaxViewers int
 	// NeedsKeyFrames is set if some receiver cannot ask for a key frame.
 	NeedsKeyFrames bool
+	// Opaque is set if datagrams leave as they came, whatever they hold.
+	Opaque bool
 	// Origin and InRTP are the input's, for a recording to keep.
 	Origin endpoint.Origin
 	InRTP  bool

@@ -168,7 +168,7 @@ func (f *File) Reader() io.Reader {
 	if f.Regular() {
 		return io.NewSectionReader(f.file, f.from, 1<<62)
 	}
-	return &pipeReader{file: f.file, begun: !f.awaitsWriter}
+	return &pipeReader{file: f.file, named: f.awaitsWriter, begun: !f.awaitsWriter}
 }
 
 func (f *File) close() {
@@ -180,6 +180,7 @@ func (f *File) close() {
 // pipeReader waits for a named pipe's first writer, before which a read reports the end.
 type pipeReader struct {
 	file  *os.File
+	named bool
 	begun bool
 }
 
@@ -188,6 +189,10 @@ func (p *pipeReader) Read(b []byte) (n int, err error) {
 		time.Sleep(pipePoll)
 	}
 	p.begun = true
+	if p.named && errors.Is(err, io.EOF) {
+		// While it stays open, the next writer's data would go in and never be read. Now that writer waits.
+		_ = p.file.Close()
+	}
 	return n, err
 }
 

@@ -67,8 +67,10 @@ func (d destination) Probe(context.Context) (endpoint.Endpoint, error) {
 // Open implements transport.Destination. It harms no existing file until it has something to write.
 func (d destination) Open(_ context.Context, env transport.Env) (*transport.Output, error) {
 	r := &recorder{name: d.name, format: d.format, encoder: d.format.NewEncoder(env), input: env.InputFile}
+	r.opaque.Store(env.Opaque)
 	o := &transport.Output{Endpoint: d.Endpoint, Sink: r}
 	o.Tune = func(t transport.Tuning) []string {
+		r.opaque.Store(t.Opaque)
 		r.encoder.Tune(t)
 		return nil
 	}
@@ -79,8 +81,8 @@ func (d destination) Open(_ context.Context, env transport.Env) (*transport.Outp
 	}
 	exists := err == nil
 	regular := exists && info.Mode().IsRegular()
-	// A live stream cannot be had again, so nothing that starts by itself overwrites its recording.
-	continues := env.Unattended && env.Input.Live || d.name.changes() && !env.Whole
+	// What was on air cannot be had again, so nothing that starts by itself overwrites a recording.
+	continues := (env.Unattended || d.name.changes()) && !env.Whole
 	switch {
 	case exists && r.isInput(info):
 		return nil, errIsInput
@@ -92,7 +94,7 @@ func (d destination) Open(_ context.Context, env transport.Env) (*transport.Outp
 	case exists && info.IsDir():
 		return nil, errors.New("it is a directory: name a file in it")
 	case exists && info.Mode()&fs.ModeNamedPipe != 0:
-		r.awaitsReader = !continues
+		r.awaitsReader = !env.Unattended || !env.Input.Live
 		return o, nil
 	case regular && !continues && !env.Force:
 		return nil, &ExistsError{path}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sort"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -32,6 +33,7 @@ type recorder struct {
 	format  Format
 	encoder Encoder
 	input   fs.FileInfo // the stream's input, if that is a file
+	opaque  atomic.Bool // the datagrams may hold anything, so a byte stream of them has no records to look for
 
 	overwrites   bool // the file is emptied before the first write
 	awaitsReader bool // the first write waits until the named pipe has a reader
@@ -40,7 +42,8 @@ type recorder struct {
 	file    *os.File // nil while it is closed
 	path    string
 	info    fs.FileInfo
-	size    int64 // what it holds, or for a pipe what this reader has been given
+	size    int64   // what it holds, or for a pipe what this reader has been given
+	first   [1]byte // of a regular file
 	created bool
 
 	failure  error
@@ -161,6 +164,10 @@ func (r *recorder) resume(file *os.File) (err error) {
 	if r.overwrites {
 		return nil
 	}
+	_, _ = file.ReadAt(r.first[:], 0) // it may be empty
+	if r.size = r.info.Size(); r.opaque.Load() && r.format.IsByteStream() {
+		return nil
+	}
 	if r.size, err = wholeLength(file, r.info.Size(), r.format); err != nil || r.size == r.info.Size() {
 		return err
 	}
@@ -189,6 +196,10 @@ func (r *recorder) append(ctx context.Context, batch []datagram.Datagram) (int, 
 		defer context.AfterFunc(ctx, func() { _ = file.SetWriteDeadline(time.Now()) })()
 	}
 	n, err := r.write(r.buffer.Bytes())
+	if r.regular() && n > 0 && r.emptied() {
+		r.overwrites, r.size = true, 0
+		return r.append(ctx, batch)
+	}
 	whole := sort.SearchInts(r.ends, n+1)
 	if whole > 0 {
 		r.size += int64(r.ends[whole-1])
@@ -197,6 +208,18 @@ func (r *recorder) append(ctx context.Context, batch []datagram.Datagram) (int, 
 		_ = r.file.Truncate(r.size) // or else the next open does it
 	}
 	return whole, cannotWrite(err)
+}
+
+// emptied reports whether the file was emptied just before a write, as logrotate's copytruncate
+// does. The write has then left a hole of zeros in place of the file's start.
+func (r *recorder) emptied() bool {
+	if r.size == 0 {
+		copy(r.first[:], r.buffer.Bytes())
+		return false
+	}
+	var first [1]byte
+	_, err := r.file.ReadAt(first[:], 0)
+	return err == nil && first[0] == 0 && r.first[0] != 0
 }
 
 func (r *recorder) write(b []byte) (int, error) {

@@ -224,3 +224,14 @@ func TestEachReaderOfANamedPipeGetsAWholeCapture(t *testing.T) {
 	}
 	testkit.Must(t, r.Close(true))
 }
+
+// A file that is emptied between the look at its size and the write is left with a hole at its start.
+func TestHoleLeftByCopyTruncateIsRemoved(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "rec.pcap")
+	r := record(t, path)
+	r.write(5)
+	testkit.Must(t, os.WriteFile(path, make([]byte, len(testkit.ReadFile(t, path))), 0o600))
+	r.write(5)
+	testkit.Must(t, r.Close(true))
+	expect(t, path, 5, 10)
+}

@@ -30,7 +30,7 @@ func wholeLength(file io.ReaderAt, size int64, format Format) (int64, error) {
 	case !bytes.HasPrefix(start, header):
 		return 0, errForeign
 	}
-	if _, ok := lastRecord(start, len(header), format); !ok {
+	if _, ok := findRecords(start, len(header), true, format); !ok {
 		return 0, errForeign
 	}
 	from := max(used-lookBack, int64(len(header)))
@@ -38,19 +38,25 @@ func wholeLength(file io.ReaderAt, size int64, format Format) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	// The first place from which records lead to the end is where one starts.
-	limit := int(used - from)
-	for first := range limit {
-		last, ok := lastRecord(end[:limit], first, format)
-		if !ok || last == first && from+int64(first) > int64(len(header)) { // one alone is too little to go by
-			continue
-		}
-		if size := format.RecordSize(end[last:]); last+size <= len(end) { // it may end in zeros of its own
-			last += size
-		}
-		return from + int64(last), nil
+	last, ok := findRecords(end[:used-from], 0, from == int64(len(header)), format)
+	if !ok {
+		return 0, errForeign
 	}
-	return 0, errForeign
+	if size := format.RecordSize(end[last:]); last+size <= len(end) { // it may end in zeros of its own
+		last += size
+	}
+	return from + int64(last), nil
+}
+
+// findRecords looks for the first place from which records lead to the end of b, and returns where the last of
+// them starts. Few are too little to go by, unless isStart says that a record should start at from, and one does.
+func findRecords(b []byte, from int, isStart bool, format Format) (last int, ok bool) {
+	for first := from; first < len(b); first++ {
+		if last, ok = lastRecord(b, first, format); ok && (isStart && first == from || last-first > (len(b)-from)/8) {
+			return last, true
+		}
+	}
+	return 0, false
 }
 
 // lastRecord steps from record to record, and returns where the last one in b starts.

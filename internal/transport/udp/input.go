@@ -2,6 +2,7 @@ package udp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -152,14 +153,17 @@ func bufferFor(a endpoint.Socket, rate pacer.Bitrate) int {
 
 func listen(a endpoint.Socket, track media.Track, rate pacer.Bitrate) (l *listener, err error) {
 	l = &listener{address: a, track: track}
-	if l.media, err = socket.Listen(a, bufferFor(a, rate)); err != nil {
-		return nil, err
-	}
-	if a.RTP {
-		if l.control, err = socket.Listen(a.Above(1), egress.RTCPBurst); err != nil {
-			l.media.Close()
-			return nil, fmt.Errorf("RTCP needs the port above too: %w", err)
+	l.media, err = socket.Listen(a, bufferFor(a, rate))
+	// If the first port is in use by the input that this one replaces, it matters whether the second is free.
+	if _, inUse := errors.AsType[*endpoint.InUseError](err); a.RTP && (err == nil || inUse) {
+		var controlErr error
+		if l.control, controlErr = socket.Listen(a.Above(1), egress.RTCPBurst); controlErr != nil {
+			err = errors.Join(err, fmt.Errorf("RTCP needs the port above too: %w", controlErr))
 		}
+	}
+	if err != nil {
+		l.close()
+		return nil, err
 	}
 	return l, nil
 }

@@ -92,8 +92,9 @@ type ports struct {
 }
 
 func (p *ports) close() {
-	p.media.Close()
-	if p.control != nil {
-		p.control.Close()
+	for _, s := range []*socket.Socket{p.media, p.control} {
+		if s != nil {
+			s.Close()
+		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"evenflow/internal/datagram"
+	"evenflow/internal/endpoint"
 	"evenflow/internal/media"
 	"evenflow/internal/pipeline"
 	"evenflow/internal/transport"
@@ -41,7 +42,7 @@ func ParseInput(text string, o transport.Options) (transport.Source, error) {
 func (s source) Open(_ context.Context, env transport.Env) (*transport.Input, error) {
 	ingest, err := env.Hub.Ingest(s.Web, s.Server, s.Token, env.Rate, env.KeyFrameWanted, env.Describe)
 	if err != nil {
-		return nil, err
+		return nil, &endpoint.InUseError{Port: s.Endpoint.Servers[0].Port, Err: err} // its files were read a moment ago
 	}
 	r := &reader{ingest: ingest, keyFrameWanted: env.KeyFrameWanted}
 	return &transport.Input{

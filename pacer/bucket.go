@@ -24,12 +24,12 @@ type Bucket[T any] struct {
 	count    int
 	level    Size
 	capacity Size
-	fixed    bool // Config.MaxItems is set, so the lanes may not grow
+	maxItems int
 }
 
 // lane is the queue of one priority.
 type lane[T any] struct {
-	items ring.Chain[sized[T]]
+	items ring.Queue[sized[T]]
 	level Size
 }
 
@@ -38,12 +38,14 @@ type sized[T any] struct {
 	size Size
 }
 
-// NewBucket returns an empty bucket. It panics if c has no rate. If c.MaxItems is set, only Normal and
-// the priorities listed in others get any room.
+// NewBucket returns an empty bucket. It panics if c has no rate. If c.MaxItems is set, memory is
+// reserved for Normal and for the priorities listed in others.
 func NewBucket[T any](c Config, others ...Priority) *Bucket[T] {
-	b := &Bucket[T]{line: NewLine(c), capacity: c.Capacity, fixed: c.MaxItems > 0}
-	for _, p := range append(slices.Clip(others), Normal) {
-		b.lanes[p.rank()].items = ring.NewChain[sized[T]](c.MaxItems)
+	b := &Bucket[T]{line: NewLine(c), capacity: c.Capacity, maxItems: c.MaxItems}
+	if c.MaxItems > 0 {
+		for _, p := range append(slices.Clip(others), Normal) {
+			b.lanes[p.rank()].items.Reserve(c.MaxItems)
+		}
 	}
 	return b
 }
@@ -52,7 +54,7 @@ func NewBucket[T any](c Config, others ...Priority) *Bucket[T] {
 // the line is free can leave at once, so it fits whatever its size.
 func (b *Bucket[T]) Fits(now Time, size Size, p Priority) bool {
 	l := &b.lanes[p.rank()]
-	if size < 0 || b.fixed && l.items.Free() == 0 {
+	if size < 0 || b.maxItems > 0 && l.items.Len() >= b.maxItems {
 		return false
 	}
 	return size <= b.capacity-l.level || b.count == 0 && b.line.Due() <= now
@@ -70,9 +72,7 @@ func (b *Bucket[T]) PushAt(now Time, item T, size Size, p Priority) error {
 		b.line.Resume(now)
 	}
 	l := &b.lanes[p.rank()]
-	if l.items.Free() == 0 {
-		l.items.Grow()
-	}
+
 	*l.items.Push() = sized[T]{item, size}
 	l.level += size
 	b.level += size
@@ -123,16 +123,13 @@ func (b *Bucket[T]) Pop(now Time) (item T, ok bool) {
 // sent while the bucket is empty.
 func (b *Bucket[T]) Line() *Line { return &b.line }
 
-// Adopt reconfigures a running bucket by taking over the settings and the memory of fresh, which must
-// be unused. Queued items stay, even beyond the new capacity, and are not copied, so it is quick
-// however many there are.
-func (b *Bucket[T]) Adopt(fresh *Bucket[T]) {
-	b.line.rate, b.line.carry, b.line.burst, b.line.tolerance = fresh.line.rate, 0, fresh.line.burst, fresh.line.tolerance
+// Reconfigure changes the settings of a running bucket. Queued items stay, even beyond the new capacity, so
+// it is quick however many there are. It reserves no memory for MaxItems.
+func (b *Bucket[T]) Reconfigure(c Config) {
+	fresh := NewLine(c)
+	b.line.rate, b.line.carry, b.line.burst, b.line.tolerance = fresh.rate, 0, fresh.burst, fresh.tolerance
 	b.line.credit = min(b.line.credit, b.line.burst)
-	b.capacity, b.fixed = fresh.capacity, fresh.fixed
-	for i := range b.lanes {
-		b.lanes[i].items.Continue(fresh.lanes[i].items)
-	}
+	b.capacity, b.maxItems = c.Capacity, c.MaxItems
 }
 
 // Len returns the number of items waiting.

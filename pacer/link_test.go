@@ -150,7 +150,7 @@ func TestHigherPriorityLeavesTheBucketFirstAndHasItsOwnRoom(t *testing.T) {
 	if err := b.PushAt(0, 9, 1000, High); err != nil {
 		t.Fatal(err)
 	}
-	b.Adopt(NewBucket[int](Config{Rate: thousandAMillisecond, Capacity: 1}))
+	b.Reconfigure(Config{Rate: thousandAMillisecond, Capacity: 1})
 	var order []int
 	for b.Len() > 0 {
 		item, _ := b.Pop(b.Due())

@@ -9,7 +9,7 @@ import (
 
 // Reorder puts one source's packets back in order and drops duplicates. A packet that is in order is
 // emitted at once, except the very first, which is held for a third of the wait in case earlier ones
-// follow. It has no clock, and does not allocate once made.
+// follow. It has no clock, and allocates only when it holds more than ever before.
 type Reorder struct {
 	// Lost counts missing packets that were given up on. Late counts packets dropped because they came
 	// after that, or were far outside the sequence, and Duplicates those dropped because they had
@@ -18,6 +18,7 @@ type Reorder struct {
 
 	emit func(payload []byte, arrived pacer.Time)
 	wait time.Duration
+	size pacer.Size
 
 	started  bool
 	opening  bool // nothing has been emitted yet, so it is not known where the sequence starts
@@ -39,7 +40,7 @@ type slot struct {
 
 type arrival struct {
 	at       pacer.Time
-	span     ring.Span
+	payload  []byte
 	sequence uint16
 }
 
@@ -52,8 +53,8 @@ func NewReorder(wait time.Duration, size pacer.Size, emit func(payload []byte, a
 		window *= 2
 	}
 	return &Reorder{
-		emit: emit, wait: wait,
-		slots: make([]slot, 2*window), arrivals: ring.New[arrival](window), store: ring.NewArena(int(size), 1<<16),
+		emit: emit, wait: wait, size: size,
+		slots: make([]slot, 2*window), arrivals: ring.New[arrival](window),
 	}
 }
 
@@ -102,16 +103,13 @@ func (r *Reorder) drop(sequence uint16) {
 }
 
 func (r *Reorder) hold(now pacer.Time, p Packet) bool {
-	if r.arrivals.Free() == 0 {
+	if r.arrivals.Free() == 0 || r.arrivals.Len() > 0 && pacer.Size(r.store.Size()+len(p.Payload)) > r.size || len(p.Payload) > ring.MaxString {
 		return false
 	}
-	span, ok := r.store.Store(p.Payload)
-	if ok {
-		a := arrival{now, span, p.Sequence}
-		*r.arrivals.Push(), *r.slot(p.Sequence) = a, slot{p.Sequence, true, true, a}
-		r.holding++
-	}
-	return ok
+	a := arrival{now, r.store.Store(p.Payload), p.Sequence}
+	*r.arrivals.Push(), *r.slot(p.Sequence) = a, slot{p.Sequence, true, true, a}
+	r.holding++
+	return true
 }
 
 // skip gives up on the next packet.
@@ -130,10 +128,10 @@ func (r *Reorder) release() {
 		at.held, r.opening = false, false
 		r.next++
 		r.holding--
-		r.emit(r.store.Bytes(at.span), at.at)
+		r.emit(at.payload, at.at)
 	}
 	for r.arrivals.Len() > 0 && int16(r.arrivals.At(0).sequence-r.next) < 0 {
-		r.store.Release(r.arrivals.At(0).span)
+		r.store.Release(len(r.arrivals.At(0).payload))
 		r.arrivals.PopFront()
 	}
 }
@@ -147,7 +145,7 @@ func (r *Reorder) Adopt(fresh *Reorder) {
 
 func (r *Reorder) adoptIfEmpty() {
 	if fresh := r.fresh; fresh != nil && r.arrivals.Len() == 0 {
-		r.wait, r.slots, r.arrivals, r.store, r.fresh = fresh.wait, fresh.slots, fresh.arrivals, fresh.store, nil
+		r.wait, r.size, r.slots, r.arrivals, r.fresh = fresh.wait, fresh.size, fresh.slots, fresh.arrivals, nil
 	}
 }
 

@@ -93,10 +93,11 @@ func runDaemon(precision string) func(*workspace, workload, []*path) ([]*exec.Cm
 			fmt.Fprintf(&text, "[[stream]]\nname = \"%d\"\ninput = %q\noutputs = %q\nrate = \"%v\"\nprecision = %q\nfill = %v\n",
 				i, url(p.in), p.outputs(), p.rate, precision, w.content.fill)
 		}
-		config := filepath.Join(ws.dir, "config.toml")
-		return []*exec.Cmd{exec.Command(ws.evenflow, "run", "-c", config)}, os.WriteFile(config, []byte(text.String()), 0o644)
+		return []*exec.Cmd{exec.Command(ws.evenflow, "run", "-c", ws.config())}, os.WriteFile(ws.config(), []byte(text.String()), 0o644)
 	}
 }
+
+func (ws *workspace) config() string { return filepath.Join(ws.dir, "config.toml") }
 
 var spin = contender{name: "spin loop (the floor)", commands: each(func(ws *workspace, _ workload, p *path) (*exec.Cmd, error) {
 	return exec.Command(ws.self, "spin", fmt.Sprint(p.outs[0]), p.rate.String()), nil

@@ -10,8 +10,10 @@ import (
 	"log"
 	"math"
 	"net/http"
+	"os"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"evenflow/internal/meter"
@@ -43,6 +45,8 @@ type receiver struct {
 	spacing  meter.Spacing
 	heard    bool
 	received int
+
+	unmeasured bool // its datagrams are only counted
 
 	first, last pacer.Time // of the measured datagrams
 	bytes       pacer.Size // from the first up to the last
@@ -117,7 +121,30 @@ func (ws *workspace) measure(w workload, c contender) (result, error) {
 	if c.name == scraped.name {
 		t.scrape("http://" + paths[0].web())
 	}
+	if w.reloads {
+		if err := t.reload(ws.config()); err != nil {
+			return result{}, err
+		}
+	}
 	return t.run(cmp.Or(w.once, ws.Length), c.fed && !w.silent())
+}
+
+// reload changes the size of the last stream's buffer four times a second, once the daemon is running.
+func (t *trial) reload(config string) error {
+	text, err := os.ReadFile(config)
+	var stopped atomic.Bool
+	t.addCleanUp(func() { stopped.Store(true) })
+	t.receivers[len(t.receivers)-1].unmeasured = true
+	go func() {
+		time.Sleep(warmUp)
+		for i, tick := 0, time.Tick(250*time.Millisecond); !stopped.Load(); i++ {
+			if os.WriteFile(config, fmt.Appendf(text, "buffer = \"%dms\"\n", 1100+i%2*100), 0o644) == nil {
+				_ = t.processes[0].Process.Signal(syscall.SIGHUP)
+			}
+			<-tick
+		}
+	}()
+	return err
 }
 
 func (t *trial) addStream(rate pacer.Bitrate) (*path, error) {
@@ -262,7 +289,7 @@ func (t *trial) poll() {
 		r.poll(t.batch, func(d socket.Datagram) {
 			r.heard = true
 			r.received += t.content.count(d.Data)
-			if t.measuring {
+			if t.measuring && !r.unmeasured {
 				r.observe(d)
 			}
 		})

@@ -21,6 +21,7 @@ type workload struct {
 	viewers int           // in place of outputs
 	link    pacer.Bitrate // for the daemon
 	busy    bool          // an x264 encode competes for the CPUs
+	reloads bool          // the last stream is changed by reloads, and only the others are measured
 }
 
 func streams(count int, rate pacer.Bitrate) []pacer.Bitrate {
@@ -53,6 +54,8 @@ func allWorkloads() []workload {
 		{name: "2000 streams of 64 kb/s", rates: streams(2000, 64*k), content: video(172), contenders: many},
 		{name: "Beside an x264 encode, 10 Mb/s", rates: streams(1, 10*m), content: usual, busy: true, contenders: crowded},
 		{name: "Beside an x264 encode, 100 Mb/s", rates: streams(1, 100*m), content: usual, busy: true, contenders: crowded},
+		{name: "10 Mb/s beside reloads of 100 Mb/s", rates: []pacer.Bitrate{10 * m, 100 * m}, content: usual, reloads: true, contenders: []contender{daemon, withTS(daemon)}},
+		{name: "10 Mb/s beside reloads of 1 Gb/s", rates: []pacer.Bitrate{10 * m, 1000 * m}, content: usual, reloads: true, contenders: []contender{daemon, withTS(daemon)}},
 		{name: "Cost of 16 Mb/s in one stream", rates: streams(1, 16*m), content: video(172), contenders: cost},
 		{name: "Cost of 16 Mb/s in 100 streams", rates: streams(100, 160*k), content: video(172), contenders: cost},
 		{name: "Cost of 16 Mb/s in 2000 streams", rates: streams(2000, 8*k), content: video(172), contenders: cost},

@@ -41,7 +41,7 @@ type BYEQueue struct {
 }
 
 type heldBYE struct {
-	span   ring.Span
+	size   int
 	format datagram.Format
 	track  media.Track
 	after  uint64
@@ -49,19 +49,16 @@ type heldBYE struct {
 
 // NewBYEQueue returns an empty queue.
 func NewBYEQueue() *BYEQueue {
-	return &BYEQueue{held: ring.New[heldBYE](mostHeldBYEs), store: ring.NewArena(heldBYESpace, 0)}
+	return &BYEQueue{held: ring.New[heldBYE](mostHeldBYEs)}
 }
 
 // Hold keeps d until the count of datagrams that have left reaches after. It reports false if there is no room.
 func (q *BYEQueue) Hold(d *datagram.Datagram, after uint64) bool {
-	if q.held.Free() == 0 {
+	if q.held.Free() == 0 || q.store.Size()+len(d.Data) > heldBYESpace {
 		return false
 	}
-	span, ok := q.store.Store(d.Data)
-	if ok {
-		*q.held.Push() = heldBYE{span, d.Format, d.Track, after}
-	}
-	return ok
+	*q.held.Push() = heldBYE{len(q.store.Store(d.Data)), d.Format, d.Track, after}
+	return true
 }
 
 // Release returns the next datagram whose turn has come now that so many have left, or nil.
@@ -71,8 +68,8 @@ func (q *BYEQueue) Release(left uint64) *datagram.Datagram {
 		return nil
 	}
 	first := q.held.At(0)
-	q.released = datagram.Datagram{Data: q.store.Bytes(first.span), Format: first.format, Track: first.track}
-	q.store.Release(first.span)
+	q.released = datagram.Datagram{Data: q.store.Front(first.size), Format: first.format, Track: first.track}
+	q.store.Release(first.size)
 	q.held.PopFront()
 	return &q.released
 }

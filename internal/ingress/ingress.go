@@ -1,5 +1,5 @@
 // Package ingress has the stages between a stream's inputs and its shaper. Like a
-// shaper, a stage has no goroutine, lock, socket or clock, and does not allocate once it is made.
+// shaper, a stage has no goroutine, lock, socket or clock, and allocates only when it holds more than ever before.
 package ingress
 
 import (

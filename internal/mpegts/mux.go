@@ -31,7 +31,7 @@ type mux struct {
 
 	// A packet's slack is its date less the work before it. tightest holds the
 	// packets with less slack than any after them, so its front has the least.
-	tightest ring.Ring[slack]
+	tightest ring.Queue[slack]
 	admitted int // how many of the dated packets it accounts for
 	work     Ticks
 	cost     Ticks // a slot, plus its share of the slots that PCRs take
@@ -51,7 +51,7 @@ type slack struct {
 func newMux(t *timeline, stats *Stats, rate pacer.Bitrate) mux {
 	m := mux{
 		timeline: t, stats: stats,
-		tightest: ring.New[slack](t.queue.Free()), clocks: make([]*track, 0, maxClocks), pcrDue: needAll,
+		clocks: make([]*track, 0, maxClocks), pcrDue: needAll,
 	}
 	m.setRate(rate)
 	return m
@@ -88,7 +88,7 @@ func (m *mux) forgetPlan() {
 
 // admitDated takes up to limit more of the dated packets into account.
 func (m *mux) admitDated(limit int) {
-	for ; limit > 0 && m.admitted < m.dated && m.tightest.Free() > 0; limit-- {
+	for ; limit > 0 && m.admitted < m.dated; limit-- {
 		m.admit(m.queue.At(m.admitted))
 		m.admitted++
 	}

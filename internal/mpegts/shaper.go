@@ -105,7 +105,7 @@ func NewShaper(c Config) *Shaper {
 	if c.Input != Network {
 		capacity = max(capacity, min(max(int(rate.Rate().SizeIn(readAhead)/PacketSize), leastReadAhead), mostReadAhead))
 	}
-	s.init(capacity)
+	s.init()
 	s.stats.Capacity = uint64(capacity)
 	s.lossy = c.Input == Network
 	s.mux = newMux(&s.timeline, &s.stats, rate)
@@ -325,8 +325,7 @@ func (s *Shaper) Bitrate() pacer.Bitrate {
 func (s *Shaper) Adopt(fresh *Shaper) {
 	s.Rate, s.Buffer, s.Tolerance, s.Fill = fresh.Rate, fresh.Buffer, fresh.Tolerance, fresh.Fill
 	s.clock.line.SetTolerance(s.Tolerance)
-	s.queue.Continue(fresh.queue)
-	s.stats.Capacity, s.mux.tightest = fresh.stats.Capacity, fresh.mux.tightest
+	s.stats.Capacity = fresh.stats.Capacity
 	if s.verbatim == nil {
 		s.mux.setRate(s.Rate)
 	}

@@ -14,7 +14,7 @@ const maxMarks = 1024
 // marks are dated by their place. Every PCR PID then has an offset from the
 // timeline, which jumps only where its time base breaks.
 type timeline struct {
-	queue  ring.Chain[entry]
+	queue  ring.Queue[entry]
 	dated  int   // how many at the front of queue have a date
 	taken  int64 // how many have ever left queue
 	index  int64 // the next packet's place in the source, nulls included
@@ -55,8 +55,7 @@ const (
 
 func (e *entry) is(f entryFlags) bool { return e.flags&f != 0 }
 
-func (t *timeline) init(capacity int) {
-	t.queue = ring.NewChain[entry](capacity)
+func (t *timeline) init() {
 	t.marks = ring.New[int64](maxMarks)
 	t.tracks.all = make([]track, 0, maxTracks)
 }
@@ -81,7 +80,7 @@ func (t *timeline) pop() {
 // discard empties the queue, and returns how many packets it held.
 func (t *timeline) discard() int {
 	n := t.queue.Len()
-	t.queue.Clear()
+	t.queue.Truncate(0)
 	t.marks.Truncate(0)
 	t.taken += int64(n)
 	t.dated, t.span.left, t.doubt = 0, 0, doubt{}

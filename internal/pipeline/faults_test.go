@@ -109,12 +109,16 @@ func TestFloodsAllocateNothingAndAreAccountedFor(t *testing.T) {
 			allocates := testkit.Allocates(func() func() {
 				w = newWire(t, change)
 				w.forgets = true
-				return func() {
+				flood := func() {
 					for range 3000 {
 						w.send(1, next())
 						w.Run(20 * time.Microsecond)
 					}
 				}
+				for range 20 { // the queue takes its memory as it fills
+					flood()
+				}
+				return flood
 			})
 			if s, left := w.Stats(), w.count; allocates || w.received != left-s.Filler+s.Unpacked+s.Queued.Datagrams+s.Dropped.Total() {
 				t.Errorf("%s in %s mode: allocates is %v; %d came, %d left, %d wait, and dropped are %v", name, s.Mode, allocates, w.received, left, s.Queued.Datagrams, s.Dropped)

@@ -1,57 +1,60 @@
 package ring
 
-// Arena stores byte strings, each in one piece, that are released in the order
-// they were stored.
+// MaxString is the longest byte string that an Arena stores. With its header, a block is 128 KiB.
+const MaxString = 128<<10 - 16
+
+// Arena is a queue of byte strings, each stored in one piece. The caller remembers their lengths.
+// The zero value is empty.
 type Arena struct {
-	bytes      []byte
-	head, tail int  // the oldest stored byte, and the place after the newest
-	wrapped    bool // the newest bytes lie below the oldest
-	count      int
+	oldest, newest, spare *arenaBlock
+	head                  int // where the oldest string starts in its block
+	size                  int
 }
 
-// Span is the place of a byte string in an Arena.
-type Span struct{ start, length uint32 }
-
-// NewArena returns an arena for strings of up to largest bytes each. There is always room while they
-// total at most capacity, and an empty arena has room for one even if it is longer than capacity.
-func NewArena(capacity, largest int) Arena {
-	// A string that does not fit at the end leaves that end unused.
-	return Arena{bytes: make([]byte, max(capacity+min(capacity, largest), largest))}
+type arenaBlock struct {
+	next  *arenaBlock
+	used  int
+	bytes [MaxString]byte
 }
 
-// Size returns how many bytes the arena has.
-func (a *Arena) Size() int { return len(a.bytes) }
+// Size returns the total length of the strings held.
+func (a *Arena) Size() int { return a.size }
 
-// Store copies b into the arena, and reports whether there was room.
-func (a *Arena) Store(b []byte) (Span, bool) {
-	switch {
-	case a.wrapped:
-		if a.tail+len(b) > a.head {
-			return Span{}, false
-		}
-	case a.tail+len(b) > len(a.bytes):
-		if len(b) > a.head {
-			return Span{}, false
-		}
-		a.tail, a.wrapped = 0, true
+// Store adds a copy of b, and returns the copy. That is valid until it is released.
+func (a *Arena) Store(b []byte) []byte {
+	if a.newest == nil || a.newest.used+len(b) > MaxString {
+		a.addBlock()
 	}
-	span := Span{uint32(a.tail), uint32(len(b))}
-	a.tail += copy(a.bytes[a.tail:], b)
-	a.count++
-	return span, true
+	stored := a.newest.bytes[a.newest.used:][:len(b)]
+	a.newest.used += copy(stored, b)
+	a.size += len(b)
+	return stored
 }
 
-// Bytes returns a stored string. It is valid until the span is released.
-func (a *Arena) Bytes(s Span) []byte { return a.bytes[s.start : s.start+s.length] }
-
-// Release frees the oldest span.
-func (a *Arena) Release(s Span) {
-	if int(s.start) < a.head {
-		a.wrapped = false
+func (a *Arena) addBlock() {
+	if a.spare == nil {
+		a.spare = new(arenaBlock)
 	}
-	a.head = int(s.start + s.length)
-	a.count--
-	if a.count == 0 {
-		a.head, a.tail, a.wrapped = 0, 0, false
+	block := a.spare
+	a.spare, block.next, block.used = block.next, nil, 0
+	if a.newest == nil {
+		a.oldest = block
+	} else {
+		a.newest.next = block
+	}
+	a.newest = block
+}
+
+// Front returns the oldest string, which has the given length.
+func (a *Arena) Front(length int) []byte { return a.oldest.bytes[a.head:][:length] }
+
+// Release removes the oldest string, which has the given length.
+func (a *Arena) Release(length int) {
+	a.head += length
+	a.size -= length
+	if block := a.oldest; a.head == block.used {
+		if a.head, block.used = 0, 0; block.next != nil {
+			a.oldest, block.next, a.spare = block.next, a.spare, block
+		}
 	}
 }

@@ -1,5 +1,5 @@
-// Package ring holds the first-in, first-out stores behind every queue. They
-// take their memory when they are made, so the pacing thread never allocates.
+// Package ring holds the first-in, first-out stores behind every queue. A Ring takes its memory when it is
+// made. A Queue or an Arena takes one more block when it is longer than ever before, and then keeps it.
 package ring
 
 // Ring is a double-ended queue of fixed capacity.

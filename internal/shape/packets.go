@@ -38,7 +38,7 @@ type PacketOptions struct {
 // but for urgent ones, which go ahead.
 type packets struct {
 	bucket                   *pacer.Bucket[waiting]
-	normalStore, urgentStore ring.ArenaChain
+	normalStore, urgentStore ring.Arena
 	urgency                  urgency
 	buffer                   pacer.Depth
 	bitrate                  pacer.Bitrate
@@ -55,43 +55,30 @@ type packets struct {
 // waiting is a datagram in the bucket.
 type waiting struct {
 	arrived pacer.Time
-	span    ring.Span
+	size    int32
 	track   media.Track
 	input   uint8
 	lane    lane
 }
 
 func newPackets(o *Options) *packets {
-	capacity, largest, places := o.Buffer.At(o.Rate.Rate()), datagram.MaxSize, sparePlaces
-	if o.Mode == stats.TS {
-		capacity, largest, places = 0, 0, 0
-	}
-	p := &packets{
-		urgency: urgency{choices: o.Urgent, audio: o.UrgentAudio}, buffer: o.Buffer, bitrate: o.Rate,
-		demand: meter.NewDemand(), unbounded: pacer.NewMeter(o.Rate.Rate(), MaxBuffer),
-		normalStore: ring.NewArenaChain(int(capacity), largest),
-	}
-	var others []pacer.Priority
-	if p.urgency.applies() {
-		p.urgentStore, others = ring.NewArenaChain(int(capacity), largest), []pacer.Priority{pacer.High}
-	}
-	p.bucket = pacer.NewBucket[waiting](pacer.Config{
-		Rate: o.Rate.Rate(), Capacity: capacity, MaxItems: int(capacity/smallestAverage) + places,
-		Burst: o.Burst, Tolerance: o.Tolerance,
-	}, others...)
+	p := &packets{bucket: pacer.NewBucket[waiting](pacer.Config{Rate: o.Rate.Rate()}), demand: meter.NewDemand()}
+	p.configure(o)
 	return p
 }
 
-func (p *packets) adopt(fresh *packets) {
-	p.bucket.Adopt(fresh.bucket)
-	p.normalStore.Continue(fresh.normalStore)
-	p.urgentStore.Continue(fresh.urgentStore)
-	p.urgency.choices, p.urgency.audio = fresh.urgency.choices, fresh.urgency.audio
-	p.buffer, p.bitrate, p.unbounded, p.bufferNeeded = fresh.buffer, fresh.bitrate, fresh.unbounded, 0
+func (p *packets) configure(o *Options) {
+	capacity := o.Buffer.At(o.Rate.Rate())
+	p.bucket.Reconfigure(pacer.Config{
+		Rate: o.Rate.Rate(), Capacity: capacity, MaxItems: int(capacity/smallestAverage) + sparePlaces,
+		Burst: o.Burst, Tolerance: o.Tolerance,
+	})
+	p.urgency.choices, p.urgency.audio = o.Urgent, o.UrgentAudio
+	p.buffer, p.bitrate, p.unbounded, p.bufferNeeded = o.Buffer, o.Rate, pacer.NewMeter(o.Rate.Rate(), MaxBuffer), 0
 	p.demand.Reset()
 }
 
-func (p *packets) store(l lane) *ring.ArenaChain {
+func (p *packets) store(l lane) *ring.Arena {
 	if l.urgent {
 		return &p.urgentStore
 	}
@@ -109,8 +96,8 @@ func (p *packets) enqueue(now, idleUntil pacer.Time, d *datagram.Datagram) {
 		p.demandUntil = now.Add(demandMemory)
 		return
 	}
-	span, _ := p.store(lane).Store(d.Data) // the arena has room for whatever fits the bucket
-	_ = p.bucket.PushAt(idleUntil, waiting{d.Arrived, span, d.Track, d.Input, lane}, size, lane.priority())
+	p.store(lane).Store(d.Data)
+	_ = p.bucket.PushAt(idleUntil, waiting{d.Arrived, int32(size), d.Track, d.Input, lane}, size, lane.priority())
 	p.urgency.count(lane, 1)
 	p.mostQueued = max(p.mostQueued, p.bucket.Level())
 }
@@ -133,19 +120,18 @@ func (p *packets) constant() pacer.Bitrate { return 0 }
 
 func (p *packets) next(_ pacer.Time, d *datagram.Datagram) bool {
 	w, ok := p.bucket.Peek()
-	*d = datagram.Datagram{Data: p.store(w.lane).Bytes(w.span), Arrived: w.arrived, Track: w.track, Input: w.input}
+	*d = datagram.Datagram{Data: p.store(w.lane).Front(int(w.size)), Arrived: w.arrived, Track: w.track, Input: w.input}
 	return ok
 }
 
 func (p *packets) sent(now pacer.Time, wait pacer.Wait) time.Duration {
 	p.bucket.Line().Hold(wait)
 	w, _ := p.bucket.Pop(now)
-	size := len(p.store(w.lane).Bytes(w.span))
-	p.store(w.lane).Release(w.span)
+	p.store(w.lane).Release(int(w.size))
 	p.urgency.count(w.lane, -1)
 	p.delay = now.Sub(w.arrived)
 	p.maxDelay = max(p.maxDelay, p.delay)
-	return p.bitrate.Rate().TimeFor(pacer.Size(size))
+	return p.bitrate.Rate().TimeFor(pacer.Size(w.size))
 }
 
 func (p *packets) report(s *stats.Stream, inUse bool) {

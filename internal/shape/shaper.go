@@ -1,8 +1,8 @@
 // Package shape decides what leaves a stream, and when: plain packets, padded RTP or a
 // constant transport stream.
 //
-// A shaper is a state machine with no goroutine, lock, socket or clock, and it does not
-// allocate once it is made. Put a datagram in, ask when the shaper is next due, and take
+// A shaper is a state machine with no goroutine, lock, socket or clock, and it allocates
+// only when its queue is longer than ever before. Put a datagram in, ask when the shaper is next due, and take
 // the datagram that is due then.
 package shape
 
@@ -54,10 +54,11 @@ type queue interface {
 
 // Shaper is a stream's shaper. It gives each datagram to the part for its format.
 type Shaper struct {
-	packets *packets // it has no memory in TS mode
-	padded  *padded  // around packets, if the stream pads
-	plain   queue    // the outer of those two
-	ts      *ts      // nil in Packets mode
+	options Options
+	packets *packets
+	padded  *padded // around packets, if the stream pads
+	plain   queue   // the outer of those two
+	ts      *ts     // nil in Packets mode
 
 	detects bool       // the mode is Auto
 	mode    stats.Mode // of the latest datagram
@@ -66,7 +67,7 @@ type Shaper struct {
 
 // New returns a shaper that has seen no input.
 func New(o Options) *Shaper {
-	s := &Shaper{packets: newPackets(&o), mode: o.Mode, detects: o.Mode == stats.Auto}
+	s := &Shaper{options: o, packets: newPackets(&o), mode: o.Mode, detects: o.Mode == stats.Auto}
 	if s.plain = s.packets; o.Pads {
 		s.padded = newPadded(&o, s.packets)
 		s.plain = s.padded
@@ -77,10 +78,11 @@ func New(o Options) *Shaper {
 	return s
 }
 
-// Adopt takes the settings and the memory of an unused shaper, if [Options.CanAdopt]
+// Adopt takes the settings of an unused shaper, if [Options.CanAdopt]
 // allows. What is queued stays where it is, so this is quick however much that is.
 func (s *Shaper) Adopt(fresh *Shaper) {
-	s.packets.adopt(fresh.packets)
+	s.options = fresh.options
+	s.packets.configure(&s.options)
 	if s.padded != nil {
 		s.padded.padding.Persists = fresh.padded.padding.Persists
 	}

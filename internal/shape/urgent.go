@@ -63,8 +63,6 @@ func (l lane) priority() pacer.Priority {
 	return pacer.Normal
 }
 
-func (u *urgency) applies() bool { return len(u.choices) > 0 || u.audio }
-
 func (u *urgency) laneOf(d *datagram.Datagram) lane {
 	if len(u.choices) == 0 {
 		return lane{urgent: d.Track == media.Audio}

@@ -75,12 +75,11 @@ type viewer struct {
 
 func (v *viewer) setPacing(p Pacing) {
 	// Frames are admitted whole, so the limit is kept here and not by the bucket.
-	bucket := pacer.NewBucket[outgoing](pacer.Config{Rate: p.Rate.Rate(), Capacity: 1 << 40, Tolerance: p.Precision.Tolerance(p.Rate)})
+	config := pacer.Config{Rate: p.Rate.Rate(), Capacity: 1 << 40, Tolerance: p.Precision.Tolerance(p.Rate)}
 	if v.bucket == nil {
-		v.bucket = bucket
-	} else {
-		v.bucket.Adopt(bucket)
+		v.bucket = pacer.NewBucket[outgoing](config)
 	}
+	v.bucket.Reconfigure(config)
 	v.pacing, v.slot.Precision = p, p.Precision
 }
 

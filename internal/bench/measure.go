@@ -272,10 +272,10 @@ func (t *trial) pump(length time.Duration, feed bool) {
 // sleepUntilPoll sleeps on the current thread until the next poll. time.Sleep would involve two other
 // threads in each wake-up, and the kernel might run either on the contender's core.
 func (t *trial) sleepUntilPoll() {
-	for range 2 { // each well within Go's time slice
+	for range 3 { // each short enough to be hidden from Go's scheduler
 		timer.Yield()
 		now := timer.Now()
-		t.waiter.Sleep(now, now.Add(probe.PollInterval/2))
+		t.waiter.Wait(now, now.Add(probe.PollInterval/3))
 	}
 	timer.Yield()
 }

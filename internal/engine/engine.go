@@ -37,10 +37,9 @@ type Host interface {
 	Now() pacer.Time
 	// SpinUntil keeps the CPU until t, and returns the time at which it stopped.
 	SpinUntil(t pacer.Time) pacer.Time
-	// Sleep gives up the CPU until the given time, whatever is ready. It may wake late.
-	Sleep(now, until pacer.Time)
+
 	// Wait returns the tokens of the sources that are ready, valid until the next
-	// call. If none is, it sleeps until one is or until the given time.
+	// call. If none is, it sleeps until one is or until the given time. It may wake late.
 	Wait(now, until pacer.Time) []int32
 	// Watch makes Wait report token whenever source is ready.
 	Watch(source timer.Source, token int32) error

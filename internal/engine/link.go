@@ -11,8 +11,8 @@ import (
 // of one large packet up to some 200 Mb/s.
 const linkTolerance = 50 * time.Microsecond
 
-// Budget is a link that several loops send on. Its owner never waits for the
-// others, and they use what the owner leaves.
+// Budget is the time of a link that several loops send on. One loop owns it, and never waits for the
+// others. Those are its guests, and send in the time that the owner leaves.
 type Budget struct{ freeAt atomic.Int64 }
 
 func (b *Budget) spend(now pacer.Time, d time.Duration) {

@@ -11,24 +11,25 @@ const (
 	// MaxRead is the most datagrams that one read is asked for.
 	MaxRead = 32
 
-	// With less than quietTime to go, the thread starts nothing but the send.
-	quietTime = 12 * time.Microsecond
+	// When a send is due within sendWindow, the loop prepares it and spins, and starts nothing else.
+	sendWindow = 12 * time.Microsecond
 	// stageTime is about what handing a datagram to the kernel ahead of time takes.
 	stageTime = 3 * time.Microsecond
 	// readTime is a generous guess at what reading one datagram takes.
 	readTime = 2 * time.Microsecond
-	// Each send owes the reading of readAhead datagrams, as input comes in bursts.
-	// Once hasteAt are owed, hasteTime will do for a short read. At twice that, reading goes first.
-	readAhead = 4
-	hasteAt   = 2 * MaxRead
-	hasteTime = 4 * time.Microsecond
-	hasteRead = 8
 
-	// Go interrupts a goroutine that has run for 10 ms, and may move it to another
-	// thread. So it yields after yieldAfter if yieldTime is to spare, or else at yieldBy.
+	// Sends can leave no time for reading. Input comes in bursts, so reading must be able to outrun
+	// sending: each send adds readsPerSend datagrams to a backlog of reading.
+	readsPerSend = 4
+	// From smallBacklog on, a short read may use the send window if shortReadTime is left of it. That
+	// keeps datagrams from clumping at 1 Gb/s. From largeBacklog on, reading goes before sending.
+	smallBacklog  = 2 * MaxRead
+	largeBacklog  = 4 * MaxRead
+	shortRead     = 8
+	shortReadTime = 4 * time.Microsecond
+
+	// Go interrupts a goroutine that has run for 10 ms, and may move it to another thread. So the loop yields sooner.
 	yieldAfter = 6 * time.Millisecond
-	yieldBy    = 9 * time.Millisecond
-	yieldTime  = 50 * time.Microsecond
 )
 
 // Loop decides, at each moment, whether to send, read or sleep. It is not safe for concurrent
@@ -41,9 +42,9 @@ type Loop struct {
 	link     link
 	watches  []*Watch // by token
 	ready    []int32  // tokens of sources still to be read in this round
-	unread   int      // datagrams of reading that are owed; 0 once no source was ready
-	served   int      // since the last yield
-	busy     bool     // as of the last yield
+	backlog  int      // datagrams that may be waiting to be read; 0 once no source was ready
+	served   int      // sends since the last yield
+	awake    bool     // sends were too close together to sleep between, as of the last yield
 	yielded  pacer.Time
 	seen     pacer.Time // when the loop last saw the clock, or was to wake
 }
@@ -74,19 +75,19 @@ func (l *Loop) Step() {
 	spare := due.Sub(now)
 
 	switch ran := now.Sub(l.yielded); {
-	case ran > yieldAfter && spare > yieldTime, ran > yieldBy:
+	case ran > yieldAfter:
 		l.host.Yield()
-		l.yielded, l.busy, l.served = now, ran < time.Duration(l.served)*busyGap, 0
-	case l.unread >= 2*hasteAt:
-		l.readInHaste(now, MaxRead)
-	case l.unread >= hasteAt && spare > hasteTime && spare <= quietTime:
-		l.readInHaste(now, hasteRead)
-	case spare <= quietTime && linkIsNext:
+		l.yielded, l.awake, l.served = now, ran < time.Duration(l.served)*awakeGap, 0
+	case l.backlog >= largeBacklog:
+		l.pollAndRead(now, MaxRead)
+	case l.backlog >= smallBacklog && spare > shortReadTime && spare <= sendWindow:
+		l.pollAndRead(now, shortRead)
+	case spare <= sendWindow && linkIsNext:
 		if spare > stageTime {
 			next.Flow.Stage()
 		}
 		l.sendOnLink(due)
-	case spare <= quietTime:
+	case spare <= sendWindow:
 		l.serve(next, now)
 	case len(l.ready) > 0:
 		l.readNext(now, int(min(spare/readTime-2, MaxRead)))
@@ -110,7 +111,7 @@ func (l *Loop) serve(s *Slot, now pacer.Time) {
 		s.Flow.Send(l.host.SpinUntil(s.due), pacer.Wait{Crowded: l.crowding.Crowded(now)})
 	}
 	l.served++
-	l.unread += readAhead
+	l.backlog += readsPerSend
 	l.Refresh(s)
 }
 

@@ -34,8 +34,8 @@ type Thread struct {
 	*Loop
 	stopped bool // owned by the thread
 
-	// A caller of Do holds turn from posting its call until that has run.
-	turn    sync.Mutex
+	// A caller of Do holds mu from posting its call until that has run.
+	mu      sync.Mutex
 	closed  bool
 	wakeup  *timer.Wakeup
 	call    func()
@@ -78,8 +78,8 @@ func Start(o Options) (*Thread, error) {
 // Do runs f on the pacing thread between two sends, and waits for it. f must be
 // quick. After Close the thread is gone, and f runs on the caller's.
 func (t *Thread) Do(f func()) {
-	t.turn.Lock()
-	defer t.turn.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.closed {
 		f()
 		return
@@ -110,8 +110,8 @@ func (t *Thread) runCall(pacer.Time, int) {
 
 // Close ends the thread. Remove every flow first.
 func (t *Thread) Close() {
-	t.turn.Lock()
-	defer t.turn.Unlock()
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	if t.closed {
 		return
 	}

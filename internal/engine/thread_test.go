@@ -37,7 +37,7 @@ func TestThreadWithNoTimeToSpareStillReadsEverySourceAndAnswers(t *testing.T) {
 	})
 	e.Do(func() {
 		for i, n := range read {
-			if share := flow.sent * readAhead / len(read); n < share*8/10 || n > share*12/10 {
+			if share := flow.sent * readsPerSend / len(read); n < share*8/10 || n > share*12/10 {
 				t.Errorf("source %d could give %d datagrams while %d were sent", i, n, flow.sent)
 			}
 		}

@@ -10,18 +10,15 @@ import (
 const (
 	// A sleep shorter than shortestSleep costs more CPU than the spin it saves.
 	shortestSleep = 20 * time.Microsecond
-	// Input does not end a sleep of under longestDeaf. Each wake-up would cost CPU,
-	// and draw the thread onto the core of a sender on the same host.
-	longestDeaf = 200 * time.Microsecond
-	// A thread whose sends average under busyGap apart stays awake. Sleeping would save
-	// little, and the kernel takes a core that is seen idle for one to put other work on.
-	busyGap = 33 * time.Microsecond
+	// A thread whose sends average under awakeGap apart stays awake. Sleeping would save
+	// little CPU, and the kernel puts other work on a core that it sees idle.
+	awakeGap = 33 * time.Microsecond
 )
 
 // wait sleeps until input comes or it is time to spin for what is due. Once that
 // time has come, it only looks for input.
 func (l *Loop) wait(now, until pacer.Time, precision timer.Precision) {
-	if l.busy && precision == timer.Normal {
+	if l.awake && precision == timer.Normal {
 		precision = timer.Max
 	}
 	if until != pacer.Never && precision != timer.Eco {
@@ -30,15 +27,9 @@ func (l *Loop) wait(now, until pacer.Time, precision timer.Precision) {
 			until = now
 		}
 	}
-	switch deaf := until.Sub(now) < longestDeaf; {
-	case until == now, deaf && l.unread > 0:
-		l.look(now, now)
+	l.poll(now, until)
+	if until == now {
 		return
-	case deaf:
-		l.host.Sleep(now, until)
-		l.unread++ // so that a look comes before another such sleep
-	default:
-		l.look(now, until)
 	}
 	woke := l.host.Now()
 	if l.seen = min(woke, until); woke >= until && len(l.ready) == 0 {
@@ -46,16 +37,17 @@ func (l *Loop) wait(now, until pacer.Time, precision timer.Precision) {
 	}
 }
 
-// look finds the sources that are ready, and waits for one until the given time.
-func (l *Loop) look(now, until pacer.Time) {
-	if l.ready = l.host.Wait(now, until); len(l.ready) == 0 {
-		l.unread = 0
+// poll finds the sources that are ready, and waits for one until the given time.
+func (l *Loop) poll(now, until pacer.Time) {
+	l.ready = l.host.Wait(now, until)
+	if len(l.ready) == 0 {
+		l.backlog = 0
 	}
 }
 
 func (l *Loop) readNext(now pacer.Time, limit int) {
 	w := l.watches[l.ready[0]]
-	l.ready, l.unread = l.ready[1:], max(l.unread-limit, 1)
+	l.ready, l.backlog = l.ready[1:], max(l.backlog-limit, 0)
 	if w == nil {
 		return // forgotten since it became ready
 	}
@@ -65,10 +57,10 @@ func (l *Loop) readNext(now pacer.Time, limit int) {
 	}
 }
 
-// readInHaste reads one source.
-func (l *Loop) readInHaste(now pacer.Time, limit int) {
+// pollAndRead reads one source, if any is ready.
+func (l *Loop) pollAndRead(now pacer.Time, limit int) {
 	if len(l.ready) == 0 {
-		l.look(now, now)
+		l.poll(now, now)
 	}
 	if len(l.ready) > 0 {
 		l.readNext(now, limit)

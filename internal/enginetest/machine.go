@@ -81,7 +81,7 @@ func (h host) SpinUntil(t pacer.Time) pacer.Time {
 	return h.m.now
 }
 
-func (h host) Sleep(now, until pacer.Time) {
+func (h host) sleep(now, until pacer.Time) {
 	m := h.m
 	if until <= m.limit && m.Late != nil {
 		until = until.Add(m.Late())
@@ -103,7 +103,7 @@ func (h host) Wait(now, until pacer.Time) []int32 {
 	switch {
 	case len(m.ready) > 0:
 	case until > now:
-		h.Sleep(now, until)
+		h.sleep(now, until)
 	default:
 		m.Spend(pollTime)
 	}

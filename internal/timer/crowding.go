@@ -7,16 +7,16 @@ import (
 )
 
 const (
-	// Work that shares a CPU gets it for a millisecond or more at a time. A
-	// coarse timer can be later than that with no other work.
-	shortestTurn = max(time.Millisecond, 2*sleepTolerance)
-	// One long stop is not a crowd, so no stall counts for more than longestTurn.
-	longestTurn = 10 * time.Millisecond
-	// The CPU is crowded once stalls are crowdedBy ahead of crowdedPercent of the time.
-	crowdedBy      = 2 * longestTurn
+	// Other work on the CPU runs for a millisecond or more at a time, so a shorter absence is not counted
+	// as a stall. Where the timer is coarse, it alone can be later than that.
+	shortestStall = max(time.Millisecond, 2*sleepTolerance)
+	// One long stop does not make a CPU crowded, so no stall counts for more than longestStall.
+	longestStall = 10 * time.Millisecond
+	// The CPU is crowded once stalls have taken crowdedPercent of the time, and crowdedBy more.
+	crowdedBy      = 2 * longestStall
 	crowdedPercent = 3
-	// That holds for holdTimes the length of the last stall. A thread that stops
-	// spinning is kept waiting far less, and finds out only by trying again.
+	// It then counts as crowded for holdTimes the length of the last stall. A thread that
+	// stops spinning is stalled far less, so only spinning again shows whether the other work has gone.
 	holdTimes = 100
 )
 
@@ -33,7 +33,7 @@ func NewCrowding() Crowding {
 
 // Observe notes how long it is since the thread last saw the clock, or was to wake.
 func (c *Crowding) Observe(now pacer.Time, absent time.Duration) {
-	if absent >= shortestTurn && !c.stalls.Allow(now, pacer.Size(min(absent, longestTurn))) {
+	if absent >= shortestStall && !c.stalls.Allow(now, pacer.Size(min(absent, longestStall))) {
 		c.until = max(c.until, now.Add(holdTimes*min(absent, pacer.MaxDebt)))
 	}
 }

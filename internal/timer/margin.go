@@ -11,8 +11,8 @@ const (
 	missEvery = 400
 	// A miss widens the margin by 1/missStep.
 	missStep = 8
-	// A wake-up this late found the CPU taken. No margin covers that, and the
-	// longer a thread spins, the more often the scheduler keeps it waiting.
+	// A wake-up this late found the CPU taken by other work. No margin covers that, so the margin is
+	// narrowed instead. Beside an encoder, that halves the CPU that spinning takes.
 	stall = 3 * widestMargin
 )
 
@@ -24,7 +24,7 @@ type Margin struct {
 }
 
 // For returns the margin to leave at a precision. On a crowded CPU it is the
-// least: a thread that spins gets only its share, and one that sleeps gets its turn at once.
+// least: a thread that spins gets only its share, while one that sleeps is run as soon as it wakes.
 func (m *Margin) For(p Precision, crowded bool) time.Duration {
 	switch {
 	case p == Eco:

@@ -90,14 +90,6 @@ func (w *Waiter) Wait(now, until pacer.Time) []int32 {
 	return ready
 }
 
-// Sleep sleeps until the given time, whatever is ready. It is for short waits, as
-// it hides from the Go scheduler. A signal may end it sooner.
-func (w *Waiter) Sleep(now, until pacer.Time) {
-	w.setAlarm(now, until)
-	alarm := unix.PollFd{Fd: int32(w.alarm), Events: unix.POLLIN}
-	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&alarm)), 1, 0, 0, 0, 0)
-}
-
 func (w *Waiter) setAlarm(now, at pacer.Time) {
 	if at == w.alarmAt {
 		return

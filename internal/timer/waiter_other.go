@@ -60,9 +60,6 @@ func (w *Waiter) Wait(now, until pacer.Time) []int32 {
 	return w.ready
 }
 
-// Sleep sleeps until the given time, whatever is ready.
-func (w *Waiter) Sleep(now, until pacer.Time) { time.Sleep(until.Sub(now)) }
-
 // Close releases the waiter's timer.
 func (w *Waiter) Close() { w.alarm.Stop() }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -51,7 +52,7 @@ func newBench(fill bool) *bench {
 func (b *bench) wait(d time.Duration) {
 	end := b.now.Add(d)
 	for b.Due() < end {
-		b.now = b.Due()
+		b.now = max(b.now, b.Due())
 		if _, ok := b.Prepare(b.now); ok {
 			b.Send(b.now, pacer.Wait{})
 		}
@@ -93,6 +94,37 @@ func TestAudioThenRetransmissionsThenVideoThenPaddingAllWithinTheRate(t *testing
 	}
 	if b.wait(time.Second); b.Due() != pacer.Never {
 		t.Error("padding goes on without a source")
+	}
+}
+
+func TestRetransmissionsKeepWithinTheRateThroughStalls(t *testing.T) {
+	b, random := newBench(false), rand.New(rand.NewPCG(1, 2))
+	for tick := range uint32(1000) {
+		if tick%50 == 0 {
+			b.frame(video, tick, 300, true)
+		}
+		b.frame(video, tick, 1, false)
+		b.frame(audio, tick, 1, true)
+		for range random.IntN(3) {
+			b.resend(b.now, b.tracks[video].media.next-uint16(random.IntN(200)))
+		}
+		if random.IntN(100) == 0 {
+			b.now = b.now.Add(time.Duration(random.IntN(200)) * ms)
+		}
+		b.wait(20 * ms)
+	}
+	// Stalls are repaid at up to 5% over the rate.
+	policer, resent := pacer.NewMeter((b.pacing.Rate*105/100).Rate(), 2000), 0
+	for i, p := range b.sent {
+		if !policer.Allow(p.at, pacer.Size(len(p.Payload)+overhead)) {
+			t.Fatalf("packet %d is over the rate", i)
+		}
+		if p.SSRC == repairSSRC {
+			resent++
+		}
+	}
+	if resent < 500 {
+		t.Errorf("only %d packets were resent", resent)
 	}
 }
 

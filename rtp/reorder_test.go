@@ -55,6 +55,28 @@ func TestReorderUndoesJitterAndDuplication(t *testing.T) {
 	})
 }
 
+func TestReorderLosesNothingWhenTheSequenceRestartsOrSticks(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		// Each run is longer than the window. A number from just before the first packet would be taken for a late one.
+		r, got := collect(40_000)
+		sequence, step := rapid.Uint16().Draw(t, "first"), rapid.Uint16Range(0, 1).Draw(t, "step")
+		var want []uint16
+		for range 4 {
+			for range rapid.IntRange(300, 600).Draw(t, "packets") {
+				now, p := pacer.Time(len(want))*1e6, numbered(uint16(len(want)))
+				want, p.Sequence = append(want, p.Sequence), sequence
+				sequence += step
+				r.Expire(now)
+				r.Put(now, p)
+			}
+			sequence -= step * rapid.Uint16Range(1, 30_000).Draw(t, "back")
+		}
+		if r.Reset(); !slices.Equal(*got, want) || r.Duplicates+r.Late > 0 || step == 0 && r.Stuck == 0 {
+			t.Fatalf("got %d of %d, with %d duplicates, %d late and %d stuck", len(*got), len(want), r.Duplicates, r.Late, r.Stuck)
+		}
+	})
+}
+
 func TestReorderGivesUpInTimeAndFollowsAJump(t *testing.T) {
 	r, got := collect(400_000)
 	r.Put(-1e8, numbered(1))
@@ -69,7 +91,7 @@ func TestReorderGivesUpInTimeAndFollowsAJump(t *testing.T) {
 		r.Put(1e8+10, numbered(sequence))
 	}
 	r.Reset()
-	if want := []uint16{0, 1, 3, 4, 20_001, 20_002}; !slices.Equal(*got, want) || r.Lost != 1 || r.Late != 3 {
+	if want := []uint16{0, 1, 3, 4, 20_000, 20_001, 20_002}; !slices.Equal(*got, want) || r.Lost != 1 || r.Late != 2 {
 		t.Fatalf("got %v, with %d lost and %d late", *got, r.Lost, r.Late)
 	}
 }

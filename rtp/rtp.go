@@ -105,3 +105,9 @@ func Parse(b []byte) (Packet, bool) {
 	p.Payload = b[start:end]
 	return p, true
 }
+
+// IsKeepAlive reports whether a datagram is empty, or is RTP with no payload. Senders use those to keep a NAT open (RFC 6263).
+func IsKeepAlive(datagram []byte) bool {
+	p, isRTP := Parse(datagram)
+	return len(datagram) == 0 || isRTP && len(p.Payload) == 0
+}

@@ -28,6 +28,8 @@ type (
 	Precision = settings.Precision
 	// Priority is a stream's standing on a link that is full.
 	Priority = settings.Priority
+	// Decoder is what a transport stream is scheduled for.
+	Decoder = settings.Decoder
 	// IdlePolicy is what a constant output does when its input stops.
 	IdlePolicy = settings.IdlePolicy
 	// Urgent chooses RTP packets that go ahead of the others in their stream.
@@ -64,6 +66,9 @@ const (
 
 // The idle policies.
 const (
+	HardwareDecoder = settings.HardwareDecoder // the standard's, with its small buffers
+	SoftwareDecoder = settings.SoftwareDecoder // one whose buffers never overflow
+
 	StopOutput  = settings.StopOutput  // stop after a second, so that failover downstream works
 	KeepCarrier = settings.KeepCarrier // go on sending filler
 )

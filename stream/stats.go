@@ -2,7 +2,7 @@ package stream
 
 import (
 	"evenflow/internal/meter"
-	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/cbr"
 	"evenflow/internal/stats"
 )
 
@@ -24,7 +24,7 @@ type (
 	// OutputStats is what became of the datagrams given to one output.
 	OutputStats = stats.Output
 	// TSStats is the state of a transport stream, counted in 188-byte packets.
-	TSStats = mpegts.Stats
+	TSStats = cbr.Stats
 	// RTCPStats counts RTCP datagrams, which are in no other count.
 	RTCPStats = stats.RTCP
 	// ViewerStats counts over all the viewers of a whep:// output.

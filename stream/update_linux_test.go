@@ -27,11 +27,11 @@ func limits(s *Stream) (found []string) {
 	walk = func(path string, v reflect.Value) {
 		name := v.Type().String()
 		switch {
-		case name == "pacer.Rate", name == "endpoint.Wire", strings.HasSuffix(name, "Options"), name == "mpegts.Config":
+		case name == "pacer.Rate", name == "endpoint.Wire", strings.HasSuffix(name, "Options"), name == "cbr.Config":
 			found = append(found, fmt.Sprintf("%s = %+v", path, v))
 		case name == "pipeline.Spool":
 			found = append(found, fmt.Sprintf("%s holds %v", path, v.FieldByName("size")))
-		case slices.ContainsFunc([]string{"pipeline.Thread", "pipeline.sharedLink", "engine.", "stats.", "meter.", "datagram.", "sync", "atomic.", "os.", "netip.", "mpegts.sendClock", "file.", "whip."},
+		case slices.ContainsFunc([]string{"pipeline.Thread", "pipeline.sharedLink", "engine.", "stats.", "meter.", "datagram.", "sync", "atomic.", "os.", "netip.", "cbr.sendClock", "file.", "whip."},
 			func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
 		case v.Kind() == reflect.Pointer && !v.IsNil() && !seen[v.Pointer()]:
 			seen[v.Pointer()] = true

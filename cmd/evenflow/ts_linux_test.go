@@ -6,16 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"evenflow/internal/mpegts"
 	"evenflow/internal/testkit"
 	"evenflow/internal/tstest"
-	"evenflow/pacer"
 )
 
 // shell runs a command line, in which evenflow is the one under test.
@@ -86,56 +83,6 @@ func readTS(t *testing.T, data []byte) *tstest.Stream {
 	s, err := tstest.Read(data)
 	testkit.Must(t, err)
 	return s
-}
-
-func TestDecoderKeepsItsMarginThroughPeaks(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	clip := filepath.Join(dir, "vbr.ts") // 4 Mb/s, with peaks of 15
-	ffmpeg(t, "-f lavfi -i testsrc2=s=1280x720:r=25,noise=alls=12:allf=t:enable='between(mod(t,4),2,2.6)' -f lavfi -i sine=r=48000 -t 8 "+
-		"-c:v libx264 -preset veryfast -crf 22 -maxrate 6M -bufsize 4M -g 25 -bf 2 -c:a aac -b:a 128k %s", clip).start().exits(0)
-	data := testkit.ReadFile(t, clip)
-	source := readTS(t, data)
-	least, median := tstest.Spread(source.Margins())
-	judge := func(how string, data []byte, mayLose time.Duration) {
-		out := readTS(t, data)
-		testkit.Must(t, out.Constant(source, 8e6))
-		ourLeast, ourMedian := tstest.Spread(out.Margins())
-		t.Logf("%s: least %v, median %v; the source has %v and %v", how, ourLeast, ourMedian, least, median)
-		if ourLeast < least-mayLose || (ourMedian-median).Abs() > 30*time.Millisecond {
-			t.Errorf("%s: the margin is not kept", how)
-		}
-	}
-	out := filepath.Join(dir, "out.ts")
-	evenflow(t, "relay", clip, out, "--rate=8M").exits(0)
-	judge("file", testkit.ReadFile(t, out), 5*time.Millisecond)
-	judge("cat", []byte(shell(t, "cat %s | evenflow relay - - --rate 8M", clip).exits(0).stdout()), 5*time.Millisecond)
-	judge("live", playLive(data, source.Clocks[256]), 130*time.Millisecond)
-}
-
-// playLive sends a stream through the shaper in virtual time, each packet at its time in the source.
-func playLive(data []byte, pcrs []tstest.PCR) (out []byte) {
-	s := mpegts.NewShaper(mpegts.Config{Rate: 8 * pacer.Mbps, Packets: 7, Latency: 300 * time.Millisecond, Buffer: 1e6})
-	var now pacer.Time
-	sendUntil := func(end pacer.Time) {
-		for at := s.Due(); at < end; at = s.Due() {
-			if datagram, _ := s.Next(at); datagram != nil {
-				out = append(out, datagram...)
-				s.Sent(at)
-			}
-		}
-	}
-	for place := range len(data) / 188 {
-		if i := slices.IndexFunc(pcrs, func(p tstest.PCR) bool { return p.Place > place }); i > 0 {
-			a, b := pcrs[i-1], pcrs[i]
-			now = pacer.Time((a.Value - pcrs[0].Value + (b.Value-a.Value)*int64(place-a.Place)/int64(b.Place-a.Place)) * 1000 / 27)
-		}
-		sendUntil(now)
-		s.Put(now, now, data[place*188:][:188])
-	}
-	s.End()
-	sendUntil(pacer.Never)
-	return out
 }
 
 // syntheticFile is a stream of a little over 2 Mb/s.

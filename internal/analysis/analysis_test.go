@@ -163,6 +163,20 @@ func TestTransportStreamFigures(t *testing.T) {
 	}
 }
 
+func TestKeepAlivesAndPaddingHideNoTransportStream(t *testing.T) {
+	p, a := tstest.NewProgramme(256), New("", Options{})
+	for i := range 100 {
+		var payload []byte
+		if i >= 5 {
+			payload = append(p.Frame(nil, 7), make([]byte, 12)...)
+		}
+		add(a, time.Duration(i)*40*ms, 1234, rtpPacket(33, i, i*3600, 1, payload))
+	}
+	if f := a.Finish().Flows[0]; f.Kind != TSInRTP || f.TS.PacketSize != 188 || f.TS.Packets != 95*7 || f.TS.SyncErrors > 0 {
+		t.Errorf("%+v: %+v", f, f.TS)
+	}
+}
+
 func TestTransportStreamFileHasNoArrivals(t *testing.T) {
 	p := tstest.NewProgramme(256)
 	var data []byte

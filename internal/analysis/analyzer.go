@@ -193,7 +193,7 @@ func (a *Analyzer) classify(c *pair, p *packet, d *capture.Datagram) {
 		a.observe(c.other, p, d.Data)
 	case carriage == mpegts.InRTP && p.mayBeRTP:
 		a.observe(a.openSource(c, TSInRTP, p.ssrc), p, d.Data)
-	case p.mayBeRTP && c.sequentialSteps(p) >= 2:
+	case p.mayBeRTP && c.sequentialSteps(p) >= 2 && (d.Cut || !rtp.IsKeepAlive(d.Data) || len(c.pending) >= maxPending):
 		a.observe(a.openSource(c, RTP, p.ssrc), p, d.Data)
 	default:
 		c.pending = append(c.pending, *p)

@@ -9,6 +9,7 @@ import (
 
 	"evenflow/internal/meter"
 	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/monitor"
 	"evenflow/pacer"
 )
 
@@ -160,7 +161,7 @@ func percentiles(known bool, h meter.Durations) Percentiles {
 	return Percentiles{knownIf(known, millis(p.P50)), knownIf(known, millis(p.P90)), knownIf(known, millis(p.P99)), knownIf(known, millis(p.Max))}
 }
 
-func transport(m *mpegts.Monitor, arrived bool) *Transport {
+func transport(m *monitor.Monitor, arrived bool) *Transport {
 	m.Finish()
 	t := &Transport{
 		Packets: m.Packets, PacketSize: m.Stride, SyncErrors: m.SyncLosses, ContinuityErrors: m.ContinuityErrors, Missing: m.Missing,

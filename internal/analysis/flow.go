@@ -8,6 +8,7 @@ import (
 	"evenflow/internal/capture"
 	"evenflow/internal/meter"
 	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/monitor"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -37,7 +38,7 @@ type flow struct {
 
 	sequence      rtp.Sequence
 	timing        timing
-	monitor       *mpegts.Monitor
+	monitor       *monitor.Monitor
 	previousStart []byte // the first two TS packets of the last datagram, to detect duplicates
 	repeated      int64
 
@@ -73,7 +74,7 @@ func (a *Analyzer) newFlow(kind Kind) *flow {
 	if kind == TS || kind == TSInRTP {
 		a.transports++
 		if a.transports <= MaxTransportStreams {
-			f.monitor = mpegts.NewMonitor()
+			f.monitor = monitor.New()
 		}
 	}
 	a.flows = append(a.flows, f)

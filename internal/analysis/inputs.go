@@ -13,6 +13,7 @@ import (
 	"evenflow/internal/capture"
 	"evenflow/internal/endpoint"
 	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/cbr"
 	"evenflow/internal/probe"
 	"evenflow/internal/socket"
 	"evenflow/pacer"
@@ -97,7 +98,7 @@ func (a *Analyzer) readTS(ctx context.Context, content io.Reader) (*Result, erro
 	}
 	buffer := make([]byte, mpegts.MaxWrite)
 	var err error
-	for err == nil && (f.monitor.Packets > 0 || f.monitor.Garbage < mpegts.SearchLimit) {
+	for err == nil && (f.monitor.Packets > 0 || f.monitor.Garbage < cbr.SearchLimit) {
 		var n int
 		if n, err = content.Read(buffer); err == nil {
 			err = context.Cause(ctx)

@@ -19,13 +19,6 @@ const (
 	sniffAfter = time.Second
 )
 
-// sender is where a transport stream comes from.
-type sender struct {
-	address  netip.AddrPort
-	carriage mpegts.Carriage
-	ssrc     uint32 // if it is in RTP
-}
-
 // unwrapper turns the datagrams of a transport stream into its bytes. It listens to one
 // sender at a time, and takes RTP off and puts it back in order. In auto mode it
 // passes other datagrams on as they are, while there is no transport stream.
@@ -34,7 +27,11 @@ type unwrapper struct {
 	out     Sink
 	emitted datagram.Datagram
 
-	lock    takeover.Lock[sender]
+	lock takeover.Lock[netip.AddrPort]
+	// How that sender carries its transport stream, and in RTP under which payload type.
+	carriage    mpegts.Carriage
+	payloadType uint8
+
 	sniffer sniffer
 	reorder *rtp.Reorder
 	now     pacer.Time // for reorder's calls
@@ -83,6 +80,10 @@ func (u *unwrapper) Put(now pacer.Time, d *datagram.Datagram) {
 		u.putTS(d)
 		return
 	}
+	if rtp.IsKeepAlive(d.Data) { // it says nothing of what is to come
+		u.out(now, d)
+		return
+	}
 	if now.Sub(u.heard) > sniffAfter {
 		u.toSniff = sniffCount
 	}
@@ -105,24 +106,31 @@ func (u *unwrapper) tsHasEnded(d *datagram.Datagram) bool {
 func (u *unwrapper) putTS(d *datagram.Datagram) {
 	u.others++
 	p, isRTP := rtp.Parse(d.Data)
-	present, _ := u.lock.Holder()
-	from := sender{address: d.From, carriage: mpegts.Bare}
-	if present.carriage == mpegts.InRTP && isRTP {
-		from.carriage, from.ssrc = mpegts.InRTP, p.SSRC
-	}
-	switch taken := u.lock.FreeIn(u.now) > 0; {
-	case u.lock.HeldBy(from):
+	fromSender, taken := u.lock.HeldBy(d.From), u.lock.FreeIn(u.now) > 0
+	switch {
+	case fromSender && u.carries(d, p, isRTP):
 		// A sender that has turned to something else counts as silent.
-		if payload := u.unwrap(from, d, p); isWholePackets(payload) || u.sniffer.sniff(d.Data) != mpegts.None {
-			u.lock.Hear(u.now, from)
+		if payload := u.unwrap(d, p); isWholePackets(payload) || u.sniffer.sniff(d.Data) != mpegts.None {
+			u.lock.Hear(u.now, d.From)
 			u.others = 0
 		}
-	case taken && (from.address != present.address || from.carriage == mpegts.InRTP):
+	case taken && !fromSender:
 		u.intruder = d.From
 		u.otherSender++
+	case rtp.IsKeepAlive(d.Data): // it holds nothing to lose
+		u.emit(datagram.Datagram{Arrived: d.Arrived})
 	case taken || !u.accept(d):
 		u.notTS++
 	}
+}
+
+// carries reports whether a datagram of the present sender's is a part of its transport stream, as far as its header shows.
+func (u *unwrapper) carries(d *datagram.Datagram, p rtp.Packet, isRTP bool) bool {
+	if u.carriage != mpegts.InRTP {
+		return true
+	}
+	// An empty packet keeps a NAT open, and takes up a sequence number.
+	return isRTP && (p.PayloadType == u.payloadType || len(p.Payload) == 0 || mpegts.Recognise(d.Data) == mpegts.InRTP)
 }
 
 func isWholePackets(b []byte) bool {
@@ -131,25 +139,23 @@ func isWholePackets(b []byte) bool {
 
 // accept makes the sender of d the source, and reports true, if it sends a transport stream.
 func (u *unwrapper) accept(d *datagram.Datagram) bool {
-	from := sender{address: d.From, carriage: u.sniffer.sniff(d.Data)}
-	if from.carriage == mpegts.None {
+	carriage := u.sniffer.sniff(d.Data)
+	if carriage == mpegts.None {
 		return false
 	}
 	p, _ := rtp.Parse(d.Data)
-	if from.carriage == mpegts.InRTP {
-		from.ssrc = p.SSRC
-	}
 	u.reorder.Reset()
+	u.carriage, u.payloadType = carriage, p.PayloadType
 	u.emit(datagram.Datagram{Join: datagram.NewSource})
-	u.lock.Hear(u.now, from)
+	u.lock.Hear(u.now, d.From)
 	u.isTS, u.others = true, 0
-	u.unwrap(from, d, p)
+	u.unwrap(d, p)
 	return true
 }
 
 // unwrap passes on a datagram's share of the transport stream, at once or in its turn, and returns it.
-func (u *unwrapper) unwrap(from sender, d *datagram.Datagram, p rtp.Packet) []byte {
-	if from.carriage == mpegts.InRTP {
+func (u *unwrapper) unwrap(d *datagram.Datagram, p rtp.Packet) []byte {
+	if u.carriage == mpegts.InRTP {
 		u.reorder.Put(u.now, p)
 		return p.Payload
 	}
@@ -182,6 +188,6 @@ func (u *unwrapper) Report(s *stats.Stream) {
 	s.Dropped[stats.Duplicate] += u.reorder.Duplicates
 	s.Dropped[stats.TooLate] += u.reorder.Late
 	s.Lost += u.reorder.Lost
-	present, _ := u.lock.Holder()
-	s.InRTP, s.Intruder = present.carriage == mpegts.InRTP, u.intruder
+	s.Unnumbered += u.reorder.Stuck
+	s.InRTP, s.Intruder = u.carriage == mpegts.InRTP, u.intruder
 }

@@ -14,10 +14,10 @@ const (
 	syncRun    = 6
 	headerSize = 5
 
-	// MaxWrite is the most that a Framer or a Shaper takes at once.
+	// MaxWrite is the most that a Framer takes at once.
 	MaxWrite = 1 << 16
-	// mostHeld is the most that a Framer keeps between writes.
-	mostHeld = (syncRun + 2) * 204
+	// MostHeld is the most that a Framer keeps between writes.
+	MostHeld = (syncRun + 2) * 204
 )
 
 // Framer finds packets in bytes that may be cut anywhere, and may have gaps or garbage.
@@ -32,17 +32,22 @@ type Framer struct {
 	buffer  []byte
 	held    int // bytes in buffer, left over from the last write
 	trailer int // bytes still to skip before the next packet
+	padding int // that the last padded datagram ended with
 	locked  bool
 	begun   bool // something has been consumed since the input began
 	known   [(NullPID + 1) / 8]uint8
 }
 
 // NewFramer returns a framer at the start of its input.
-func NewFramer() *Framer { return &Framer{buffer: make([]byte, mostHeld+MaxWrite)} }
+func NewFramer() *Framer { return &Framer{buffer: make([]byte, MostHeld+MaxWrite)} }
 
 // Write takes up to MaxWrite bytes, and emits the packets that they complete.
-// If lossy, bytes may be missing between this write and the last.
+// If lossy, they are a datagram, and bytes may be missing between this write and the last.
 func (f *Framer) Write(b []byte, lossy bool, emit func(*Packet)) {
+	if lossy && f.held == 0 && f.trailer == 0 && f.isPadded(b) {
+		f.padding, f.Stride, f.locked = len(b)%PacketSize, PacketSize, true
+		b = b[:len(b)-f.padding]
+	}
 	seam := 0
 	if f.held > 0 {
 		if lossy {
@@ -53,10 +58,25 @@ func (f *Framer) Write(b []byte, lossy bool, emit func(*Packet)) {
 	f.held = copy(f.buffer, f.scan(b, seam, false, emit))
 }
 
+// isPadded reports whether a datagram is whole packets and then a few other bytes, as some senders add.
+func (f *Framer) isPadded(b []byte) bool {
+	count, padding := len(b)/PacketSize, len(b)%PacketSize
+	if padding == 0 || count == 0 || f.locked && f.Stride != PacketSize {
+		return false
+	}
+	for p := range slices.Chunk(b[:count*PacketSize], PacketSize) {
+		if !wellFormed(p) {
+			return false
+		}
+	}
+	// One packet alone might have a trailer of its own, or be a sync byte in the middle of another.
+	return padding == f.padding || b[count*PacketSize] != SyncByte && (count > 1 || !slices.Contains(strides[:], len(b)) && f.knows((*Packet)(b).PID()))
+}
+
 // Flush emits what can be made of the bytes in hand, and starts afresh.
 func (f *Framer) Flush(emit func(*Packet)) {
 	f.Garbage += uint64(len(f.scan(f.buffer[:f.held], 0, true, emit)))
-	f.held, f.trailer, f.locked, f.begun = 0, 0, false, false
+	f.held, f.trailer, f.padding, f.locked, f.begun = 0, 0, 0, false, false
 }
 
 // scan emits the packets in b, and returns the bytes that it cannot judge yet.

@@ -50,6 +50,20 @@ func TestFramerFindsEveryPacketHoweverItIsCut(t *testing.T) {
 	})
 }
 
+func TestFramerTakesPaddingOffDatagrams(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want, perDatagram := decoys(42), rapid.SampledFrom([]int{2, 3, 6, 7}).Draw(t, "packets in a datagram")
+		padding := bytes.Repeat([]byte{rapid.SampledFrom([]byte{0, 0xff, 0x5a}).Draw(t, "byte")}, rapid.IntRange(1, 187).Draw(t, "padding"))
+		var datagrams [][]byte
+		for some := range slices.Chunk(want, perDatagram) {
+			datagrams = append(datagrams, append(slices.Concat(some...), padding...))
+		}
+		if got, f := frame(datagrams, true); !slices.EqualFunc(got, want, bytes.Equal) || f.Stride != PacketSize || f.Garbage > 0 {
+			t.Fatalf("found %d of %d, at a stride of %d, and %d bytes of garbage", len(got), len(want), f.Stride, f.Garbage)
+		}
+	})
+}
+
 func TestFramerLosesOnlyWhatALostDatagramTouched(t *testing.T) {
 	packets := decoys(600)
 	datagrams := slices.Collect(slices.Chunk(slices.Concat(packets...), 1472))
@@ -117,7 +131,7 @@ func FuzzFramerAndPacketFields(f *testing.F) {
 			p := (*Packet)(b)
 			p.DTS()
 			if _, ok := p.PCR(); ok {
-				p.setPCR(wrap - 1)
+				p.SetPCR(wrap - 1)
 				if again, _ := p.PCR(); again != wrap-1 {
 					t.Fatalf("the PCR reads back as %d", again)
 				}

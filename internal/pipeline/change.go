@@ -94,15 +94,21 @@ func (p *Pipeline) setOutlets(now pacer.Time, outlets []*Outlet) {
 // install puts new parts to work. The running shaper takes on the new settings if it can. If
 // not, a new one takes the input, and sends once the old one has sent what it holds.
 func (p *Pipeline) install(now pacer.Time, fresh *parts, newSource bool) {
-	// What was read ahead of one file must not keep the next waiting.
-	restarts := newSource && (p.ended || p.options.InputCanWait)
+
 	switch {
 	case p.stages == nil:
 		p.stages, p.shapers = fresh.stages, []*shape.Shaper{fresh.shaper}
 		fresh.shaper.Start(now)
-	case !restarts && p.options.Shape.CanAdopt(&fresh.options.Shape):
-		p.stages.Adopt(fresh.stages)
-		if p.receivingShaper().Adopt(fresh.shaper); len(p.shapers) == 1 {
+	case p.options.Shape.CanAdopt(&fresh.options.Shape):
+		if newSource {
+			p.receivingShaper().Replace()
+			p.addCountsOf(p.stages.Report, &p.counts)
+			p.stages, p.ended = fresh.stages, false
+		} else {
+			p.stages.Adopt(fresh.stages)
+		}
+		p.receivingShaper().Reconfigure(fresh.options.Shape)
+		if len(p.shapers) == 1 {
 			p.shapers[0].Start(now)
 		}
 	case !p.ended || newSource:

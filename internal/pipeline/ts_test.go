@@ -110,6 +110,28 @@ func TestRTPIsReorderedAndOursIsUnbroken(t *testing.T) {
 	}
 }
 
+func TestNewSSRCsAndKeepAlivesCostNothing(t *testing.T) {
+	w, p, sender := newWire(t, nil), tstest.NewProgramme(256), rtp.NewSource(33)
+	var source []byte
+	for i := range 200 {
+		var datagrams [][]byte
+		for range 5 * (1 - min(i%50, 1)) {
+			datagrams = append(datagrams, make([]byte, rtp.HeaderSize))
+			sender.Stamp(datagrams[len(datagrams)-1], 0, false)
+		}
+		frame := p.Frame(nil, 14)
+		source = append(source, frame...)
+		for _, d := range append(datagrams, inRTP(sender, frame)...) {
+			d[11] = byte(i / 25) // the end of the SSRC
+			w.send(1, d)
+		}
+		w.Run(tstest.FrameInterval)
+	}
+	if s := w.carries(t, source); s.Mode != stats.TS || s.Dropped.Total()+s.Lost+s.TS.Breaks > 0 {
+		t.Errorf("%+v", s)
+	}
+}
+
 func TestSecondSenderWaitsForTheFirstToFallSilent(t *testing.T) {
 	w, first, second := newWire(t, nil), tstest.NewProgramme(256), tstest.NewProgramme(512)
 	second.Clock = 0

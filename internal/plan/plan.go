@@ -17,6 +17,7 @@ import (
 	"evenflow/internal/endpoint"
 	"evenflow/internal/meter"
 	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/cbr"
 	"evenflow/internal/scheme"
 	"evenflow/pacer"
 	"evenflow/stream"
@@ -36,6 +37,7 @@ type Request struct {
 	Rate     pacer.Bitrate  `xor:"goal" placeholder:"RATE" help:"Find the delay and buffer that this rate needs."`
 	Flow     string         `placeholder:"FLOW" help:"The flow to plan for, as for analyze. By default, the largest."`
 	Mode     stream.Mode    `default:"auto" help:"As for relay: auto, ts or packets."`
+	Decoder  stream.Decoder `default:"hardware" help:"As for relay: hardware or software."`
 }
 
 // Plan is the recommended settings, and the results of simulating them.
@@ -131,7 +133,7 @@ func rereadable(ctx context.Context, input string) (path string, remove func(), 
 func (plan *Plan) planner(ctx context.Context, path string) *planner {
 	f := plan.Before
 	p := &planner{ctx: ctx, config: stream.Defaults(), mean: pacer.Bitrate(f.Rate.Mean)}
-	p.config.Input, p.config.Mode = path, plan.Mode
+	p.config.Input, p.config.Mode, p.config.Decoder = path, plan.Mode, cmp.Or(plan.Decoder, p.config.Decoder)
 	if f.From != nil {
 		p.config.Flow = plan.selector
 	}
@@ -146,7 +148,7 @@ func (plan *Plan) planner(ctx context.Context, path string) *planner {
 		if f.From != nil {
 			content *= mpegts.PacketSize / float64(f.TS.PacketSize)
 		}
-		p.mean = max(pacer.Bitrate(content), mpegts.MinRate)
+		p.mean = max(pacer.Bitrate(content), cbr.MinRate)
 	} else if f.Kind == analysis.TSInRTP {
 		p.mean += pacer.BitrateOf(pacer.Size(12*(f.Packets-1)), (f.Seconds * 1000).Duration())
 	}
@@ -186,7 +188,7 @@ func (p *planner) lowestRate(limit time.Duration) (rate pacer.Bitrate, err error
 		if err == nil {
 			s, err = p.try(rate, max(limit, time.Second), nil)
 		}
-		return err != nil || dropped(&s)+s.TS.LateFrames == 0 && s.MaxDelay <= limit
+		return err != nil || s.Overload() == nil && s.MaxDelay <= limit
 	}
 	// A transport stream's trial takes time in proportion to its rate, so the search stops well short of the highest.
 	highest := stream.MaxRate

@@ -23,6 +23,9 @@ func (p *Plan) Write(w io.Writer) error {
 	for _, note := range p.Notes {
 		fmt.Fprintf(out, "Note: %s.\n", note)
 	}
+	if warning := p.Stats.TS.MisfitWarning(); warning != "" {
+		fmt.Fprintf(out, "Warning: %s.\n", warning)
+	}
 	fmt.Fprintf(out, "\n%s\n\n", p.answer())
 	p.writeChoices(out)
 	p.writeEffect(out)
@@ -65,14 +68,14 @@ func size(bytes pacer.Size) string { return fmt.Sprintf("%.1f kB", float64(bytes
 
 func (p *Plan) writeChoices(out io.Writer) {
 	if p.isTS() {
-		fmt.Fprintln(out, "  rate\tgreatest delay\tleast DTS margin\tlate frames\t")
+		fmt.Fprintln(out, "  rate\tgreatest delay\tleast DTS margin\tlate frames\tdecoder overflows\t")
 	} else {
 		fmt.Fprintln(out, "  rate\tgreatest delay\tmost queued\t")
 	}
 	for _, s := range p.Choices {
 		fmt.Fprintf(out, "  %v\t%v\t", s.Rate, meter.Round(s.MaxDelay))
 		if p.isTS() {
-			fmt.Fprintf(out, "%s\t%d\t", margin(s.TS.LeastMargin, s.TS.HasMargin), s.TS.LateFrames)
+			fmt.Fprintf(out, "%s\t%d\t%d\t", margin(s.TS.LeastMargin, s.TS.HasMargin), s.TS.LateFrames, s.TS.Overflows)
 		} else {
 			fmt.Fprintf(out, "%s\t", size(s.MostQueued))
 		}
@@ -113,8 +116,12 @@ func (p *Plan) writeEffect(out io.Writer) {
 // loopback, never an address from the capture.
 func (p *Plan) Command() string {
 	c, f := p.Config, p.largest
+	var decoder string
+	if c.Decoder == stream.SoftwareDecoder {
+		decoder = " --decoder software"
+	}
 	if f.From == nil {
-		return fmt.Sprintf("evenflow relay %s udp://127.0.0.1:7000 --rate %v", shellWord(p.Input), c.Rate)
+		return fmt.Sprintf("evenflow relay %s udp://127.0.0.1:7000 --rate %v%s", shellWord(p.Input), c.Rate, decoder)
 	}
 	scheme, port := "udp", 7000
 	if f.SSRC.Known() {
@@ -129,7 +136,7 @@ func (p *Plan) Command() string {
 	}
 	command := fmt.Sprintf("evenflow relay %s %s://127.0.0.1:%d --rate %v --buffer %v", shellWord(input), scheme, port, c.Rate, c.Buffer)
 	if p.isTS() {
-		return fmt.Sprintf("%s --latency %v", command, c.Latency)
+		return fmt.Sprintf("%s --latency %v%s", command, c.Latency, decoder)
 	} else if f.Kind == analysis.TS || f.Kind == analysis.TSInRTP {
 		return command + " --mode packets"
 	}

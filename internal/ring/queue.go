@@ -1,14 +1,30 @@
 package ring
 
-const blockItems = 256
+const blockItems = 64
 
 // Queue is a first-in, first-out queue whose items never move, so it grows without a pause.
 // The zero value is empty.
 type Queue[T any] struct {
+	// Pool, if set before the first push, is where the queue takes its blocks from and returns them to.
+	Pool *Pool[T]
+
 	blocks      Ring[*queueBlock[T]]
-	spare       *queueBlock[T]
 	head, count int
 }
+
+// Pool holds the spare blocks of any number of queues. The zero value has none.
+type Pool[T any] struct{ spare *queueBlock[T] }
+
+func (p *Pool[T]) get() *queueBlock[T] {
+	block := p.spare
+	if block == nil {
+		return new(queueBlock[T])
+	}
+	p.spare = block.next
+	return block
+}
+
+func (p *Pool[T]) put(block *queueBlock[T]) { block.next, p.spare = p.spare, block }
 
 type queueBlock[T any] struct {
 	next  *queueBlock[T] // while it is spare
@@ -18,9 +34,9 @@ type queueBlock[T any] struct {
 // Reserve takes the memory for so many items now. The queue must be unused.
 func (q *Queue[T]) Reserve(items int) {
 	blocks := make([]queueBlock[T], items/blockItems+2) // the first and the last may be partly used
-	q.blocks = New[*queueBlock[T]](len(blocks))
+	q.Pool, q.blocks = new(Pool[T]), New[*queueBlock[T]](len(blocks))
 	for i := range blocks {
-		blocks[i].next, q.spare = q.spare, &blocks[i]
+		q.Pool.put(&blocks[i])
 	}
 }
 
@@ -46,13 +62,13 @@ func (q *Queue[T]) Push() *T {
 }
 
 func (q *Queue[T]) addBlock() {
-	if q.spare == nil {
-		q.spare = new(queueBlock[T])
+	if q.Pool == nil {
+		q.Pool = new(Pool[T])
 	}
 	if q.blocks.Free() == 0 {
 		q.blocks.Grow()
 	}
-	*q.blocks.Push(), q.spare = q.spare, q.spare.next
+	*q.blocks.Push() = q.Pool.get()
 }
 
 // PopFront removes the oldest item.
@@ -61,13 +77,19 @@ func (q *Queue[T]) PopFront() {
 	q.count--
 	switch {
 	case q.head == blockItems:
-		block := *q.blocks.At(0)
+		q.Pool.put(*q.blocks.At(0))
 		q.blocks.PopFront()
-		q.head, block.next, q.spare = 0, q.spare, block
+		q.head = 0
 	case q.count == 0:
 		q.head = 0
 	}
 }
 
 // Truncate removes all but the n oldest items.
-func (q *Queue[T]) Truncate(n int) { q.count = n }
+func (q *Queue[T]) Truncate(n int) {
+	q.count = n
+	for blocks := q.blocks.Len(); (blocks-2)*blockItems >= q.head+n; blocks-- { // one is kept for the next push
+		q.Pool.put(*q.blocks.Back())
+		q.blocks.Truncate(blocks - 1)
+	}
+}

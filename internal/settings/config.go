@@ -27,12 +27,14 @@ type Config struct {
 	Fill      bool           `toml:"fill" help:"Keep RTP at exactly the rate with padding packets. This renumbers the stream, so it breaks SRTP and upstream FEC."`
 	Priority  Priority       `toml:"priority" default:"normal" hidden:""` // it matters only on a link
 
-	Latency time.Duration `toml:"latency" default:"300ms" help:"How far to look ahead in a live transport stream. It also absorbs network jitter."`
-	OnIdle  IdlePolicy    `toml:"on_idle" default:"stop" help:"When the input stops: stop a constant output after a second, or fill to keep the carrier up."`
-	Flow    string        `toml:"flow" placeholder:"FLOW" help:"Which flow of a capture to replay: an SSRC, a port or an address, as analyze prints."`
-	Loop    bool          `toml:"loop" help:"Repeat the input file."`
-	Force   bool          `toml:"force" help:"Overwrite output files that exist."`
-	SDPOut  string        `toml:"sdp_out" path:"" name:"sdp-out" placeholder:"FILE" help:"With an SDP or whip:// input, write an SDP file for the first rtp:// output."`
+	Latency    time.Duration `toml:"latency" default:"300ms" help:"How far to look ahead in a live transport stream. It also absorbs network jitter."`
+	MaxLatency time.Duration `toml:"max_latency" default:"10s" help:"How far the latency may grow to cover a stall or a burst. Beyond that, the backlog is discarded."`
+	Decoder    Decoder       `toml:"decoder" default:"hardware" help:"hardware: keep a transport stream within the standard decoder's small buffers. software: the receiver has large ones."`
+	OnIdle     IdlePolicy    `toml:"on_idle" default:"stop" help:"When the input stops: stop a constant output after a second, or fill to keep the carrier up."`
+	Flow       string        `toml:"flow" placeholder:"FLOW" help:"Which flow of a capture to replay: an SSRC, a port or an address, as analyze prints."`
+	Loop       bool          `toml:"loop" help:"Repeat the input file."`
+	Force      bool          `toml:"force" help:"Overwrite output files that exist."`
+	SDPOut     string        `toml:"sdp_out" path:"" name:"sdp-out" placeholder:"FILE" help:"With an SDP or whip:// input, write an SDP file for the first rtp:// output."`
 
 	WebRTC `group:"WebRTC"`
 
@@ -53,11 +55,13 @@ type WebRTC struct {
 	PublicAddress    string      `toml:"public_address" placeholder:"HOST" help:"The name or IP address by which others reach this machine, if it is behind NAT."`
 }
 
+const usualMaxLatency = 10 * time.Second
+
 // Defaults returns a config that lacks only its input, outputs and rate.
 func Defaults() Config {
 	return Config{
 		Mode: stats.Auto, Buffer: pacer.Depth{Time: time.Second}, Precision: Normal, Priority: NormalPriority,
-		Latency: 300 * time.Millisecond, OnIdle: StopOutput, WebRTC: WebRTC{MaxViewers: 100},
+		Latency: 300 * time.Millisecond, MaxLatency: usualMaxLatency, Decoder: HardwareDecoder, OnIdle: StopOutput, WebRTC: WebRTC{MaxViewers: 100},
 	}
 }
 
@@ -65,7 +69,7 @@ func Defaults() Config {
 // payload bytes or, for a transport stream, TS bytes.
 type Rate pacer.Bitrate
 
-// SourceRate keeps the rate, and every byte, of a transport stream that is already constant.
+// SourceRate keeps the rate, and the place of every packet, of a transport stream that is already constant.
 const SourceRate Rate = -1
 
 // UnmarshalText reads "source", or what [pacer.ParseBitrate] reads.
@@ -82,6 +86,20 @@ func (r Rate) String() string {
 		return "source"
 	}
 	return pacer.Bitrate(r).String()
+}
+
+// Decoder is what a transport stream is scheduled for.
+type Decoder string
+
+// The decoders.
+const (
+	HardwareDecoder Decoder = "hardware" // the standard's, with its small buffers
+	SoftwareDecoder Decoder = "software" // one whose buffers never overflow
+)
+
+// UnmarshalText reads a decoder in any letter case.
+func (d *Decoder) UnmarshalText(text []byte) error {
+	return choice.Read(d, text, HardwareDecoder, SoftwareDecoder)
 }
 
 // IdlePolicy is what a constant output does when its input stops.

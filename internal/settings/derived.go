@@ -1,12 +1,13 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 
 	"evenflow/internal/endpoint"
 	"evenflow/internal/ingress"
 	"evenflow/internal/media"
-	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/cbr"
 	"evenflow/internal/pipeline"
 	"evenflow/internal/shape"
 	"evenflow/internal/stats"
@@ -51,13 +52,13 @@ func (s *Settings) Pipeline(virtual bool) *pipeline.Options {
 				Burst: c.Burst.At(s.bitrate.Rate()), Urgent: c.Urgent, UrgentAudio: in.Tracks > 1,
 				Pads: c.Fill && s.mode == stats.Packets && !s.onlyViewers(),
 			},
-			TSOptions: shape.TSOptions{Source: mpegts.Network, Latency: c.Latency, PerDatagram: s.perDatagram, Loops: c.Loop},
+			TSOptions: shape.TSOptions{Source: cbr.Network, Latency: c.Latency, MaxLatency: cmp.Or(c.MaxLatency, usualMaxLatency), Software: c.Decoder == SoftwareDecoder, PerDatagram: s.perDatagram},
 		},
 	}
 	if in.ByteStream {
-		o.Ingress.Mode, o.Shape.Source = stats.Packets, mpegts.Pipe
+		o.Ingress.Mode, o.Shape.Source = stats.Packets, cbr.Pipe
 		if in.Rereadable || virtual {
-			o.Shape.Source = mpegts.File
+			o.Shape.Source = cbr.File
 		}
 	}
 	o.AlwaysConstant = (s.mode == stats.TS || o.Shape.Pads || in.ByteStream) && c.Rate != SourceRate

@@ -7,6 +7,7 @@ import (
 	"evenflow/internal/capture"
 	"evenflow/internal/endpoint"
 	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/cbr"
 	"evenflow/internal/shape"
 	"evenflow/internal/stats"
 	"evenflow/pacer"
@@ -16,7 +17,7 @@ import (
 func (k *checker) checkRate() {
 	c := &k.Config
 	if k.bitrate = pacer.Bitrate(c.Rate); c.Rate == SourceRate {
-		k.bitrate = mpegts.SourceRateGuess
+		k.bitrate = cbr.SourceRateGuess
 	}
 	if k.bitrate < MinRate || k.bitrate > MaxRate {
 		k.faultf("rate", "%v is out of range: choose from %v to %v bits a second", c.Rate, MinRate, MaxRate)
@@ -84,7 +85,7 @@ func (k *checker) settleMode() {
 	case otherRTP && needsTS:
 		k.faultf("input", "%q is RTP and no transport stream: send it to rtp://, whep:// or a .pcap file, at a rate in bits a second", in.Name)
 	case byteStream && c.Mode == stats.Packets:
-		k.faultf("mode", "a file or pipe has no datagrams to keep as they are: leave out the mode, or use rate 'source' to change no byte")
+		k.faultf("mode", "a file or pipe has no datagrams to keep as they are: leave out the mode, or use rate 'source' to keep every packet in its place")
 	case padsStream && (byteStream || c.Mode == stats.TS || c.Rate == SourceRate):
 		k.faultf("fill", "%q: %w", in.Name, shape.ErrPaddingOnTS)
 	case byteStream:
@@ -108,16 +109,17 @@ func (k *checker) checkMode() {
 	if c.Rate == SourceRate && k.mode == stats.Packets {
 		k.faultf("rate", "'source' reads the rate from a transport stream's PCRs, which packets mode does not look at: leave out the mode, or give a rate")
 	}
-	if c.Rate == SourceRate && c.OnIdle == KeepCarrier {
-		k.faultf("on_idle", "'fill' adds packets, and rate 'source' changes nothing: leave out one of them")
-	}
-	if k.mode == stats.TS && k.bitrate > 0 && k.bitrate < mpegts.MinRate {
-		k.faultf("rate", "%v leaves no room beside a transport stream's PCRs: choose at least %v", c.Rate, mpegts.MinRate)
+
+	if k.mode == stats.TS && k.bitrate > 0 && k.bitrate < cbr.MinRate {
+		k.faultf("rate", "%v leaves no room beside a transport stream's PCRs: choose at least %v", c.Rate, cbr.MinRate)
 	}
 	if c.Latency < MinLatency || c.Latency > MaxLatency {
 		k.faultf("latency", "%v is out of range: choose from %v to %v", c.Latency, MinLatency, MaxLatency)
 	} else if k.bitrate > 0 && k.mode != stats.Packets && k.bitrate.Rate().SizeIn(c.Latency) > MaxBuffer/2 {
 		k.faultf("latency", "%v is over 1GB at %v: choose less", c.Latency, c.Rate)
+	}
+	if c.MaxLatency != 0 && c.Latency <= MaxLatency && (c.MaxLatency < c.Latency || c.MaxLatency > LongestMaxLatency) {
+		k.faultf("max_latency", "%v is out of range: choose from the latency, %v, to %v", c.MaxLatency, c.Latency, LongestMaxLatency)
 	}
 	if k.mode == stats.TS && c.Burst != (pacer.Depth{}) {
 		k.notef("ignoring burst, as a transport stream is sent at a constant rate")

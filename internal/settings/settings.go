@@ -2,6 +2,7 @@
 package settings
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ const (
 
 	MinLatency = 10 * time.Millisecond
 	MaxLatency = 10 * time.Second
+	// LongestMaxLatency is the limit of Config.MaxLatency.
+	LongestMaxLatency = time.Minute
 
 	MostViewers = 10_000
 )
@@ -61,6 +64,7 @@ type checker struct {
 func New(c Config) (*Settings, error) {
 	k := checker{Settings: &Settings{Config: c}}
 	k.fault("mode", k.Config.Mode.UnmarshalText([]byte(c.Mode)))
+	k.fault("decoder", k.Config.Decoder.UnmarshalText([]byte(cmp.Or(c.Decoder, HardwareDecoder))))
 	k.fault("precision", k.Config.Precision.UnmarshalText([]byte(c.Precision)))
 	k.fault("on_idle", k.Config.OnIdle.UnmarshalText([]byte(c.OnIdle)))
 	k.fault("priority", k.Config.Priority.UnmarshalText([]byte(c.Priority)))

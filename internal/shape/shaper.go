@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"evenflow/internal/datagram"
-	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/cbr"
 	"evenflow/internal/stats"
 	"evenflow/pacer"
 )
@@ -38,7 +38,7 @@ func (o *Options) CanAdopt(next *Options) bool {
 	if o.Mode == stats.Packets || next.Mode == stats.Packets {
 		return o.Mode == next.Mode && o.Pads == next.Pads
 	}
-	return o.KeepsSourceRate == next.KeepsSourceRate && o.TSOptions == next.TSOptions
+	return o.KeepsSourceRate == next.KeepsSourceRate
 }
 
 // queue is what the three kinds of shaper have in common.
@@ -54,7 +54,6 @@ type queue interface {
 
 // Shaper is a stream's shaper. It gives each datagram to the part for its format.
 type Shaper struct {
-	options Options
 	packets *packets
 	padded  *padded // around packets, if the stream pads
 	plain   queue   // the outer of those two
@@ -67,34 +66,43 @@ type Shaper struct {
 
 // New returns a shaper that has seen no input.
 func New(o Options) *Shaper {
-	s := &Shaper{options: o, packets: newPackets(&o), mode: o.Mode, detects: o.Mode == stats.Auto}
+	s := &Shaper{packets: newPackets(&o), mode: o.Mode, detects: o.Mode == stats.Auto}
 	if s.plain = s.packets; o.Pads {
 		s.padded = newPadded(&o, s.packets)
 		s.plain = s.padded
 	}
 	if o.Mode != stats.Packets {
-		s.ts = newTS(&o)
+		s.ts = &ts{cbr: cbr.NewShaper(o.cbrConfig())}
 	}
 	return s
 }
 
-// Adopt takes the settings of an unused shaper, if [Options.CanAdopt]
-// allows. What is queued stays where it is, so this is quick however much that is.
-func (s *Shaper) Adopt(fresh *Shaper) {
-	s.options = fresh.options
-	s.packets.configure(&s.options)
+// Reconfigure changes the shaper's settings, if [Options.CanAdopt] allows. What is queued
+// stays where it is, so this is quick however much that is.
+func (s *Shaper) Reconfigure(o Options) {
+	s.packets.configure(&o)
 	if s.padded != nil {
-		s.padded.padding.Persists = fresh.padded.padding.Persists
+		s.padded.padding.Persists = o.KeepsCarrier
 	}
 	if s.ts != nil {
-		s.ts.adopt(fresh.ts)
+		s.ts.cbr.Reconfigure(o.cbrConfig())
 	}
-	switch s.detects = fresh.detects; {
+	switch s.detects = o.Mode == stats.Auto; {
 	case !s.detects:
-		s.mode = fresh.mode
+		s.mode = o.Mode
 	case s.mode == stats.TS && s.ts.unpacked == 0: // that was only the old config's word
 		s.mode = stats.Auto
 		s.ts.cbr.Stop()
+	}
+}
+
+// Replace says that the input is changed for another, even after End. What was read ahead of the old one is given up.
+func (s *Shaper) Replace() {
+	if s.padded != nil {
+		s.padded.ended = false
+	}
+	if s.ts != nil {
+		s.ts.cbr.Replace()
 	}
 }
 
@@ -140,7 +148,7 @@ func (s *Shaper) End() {
 
 // Cut is End, but gives up what was read ahead from an input that can wait.
 func (s *Shaper) Cut() {
-	if s.ts != nil && s.ts.cbr.Input != mpegts.Network {
+	if s.ts != nil && s.ts.cbr.Input != cbr.Network {
 		s.ts.cbr.Cut()
 	}
 	s.End()

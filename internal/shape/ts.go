@@ -5,6 +5,7 @@ import (
 
 	"evenflow/internal/datagram"
 	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/cbr"
 	"evenflow/internal/stats"
 	"evenflow/pacer"
 	"evenflow/rtp"
@@ -12,31 +13,30 @@ import (
 
 // TSOptions are for a transport stream.
 type TSOptions struct {
-	Source  mpegts.Input
-	Latency time.Duration
+	Source              cbr.Input
+	Latency, MaxLatency time.Duration
+	// Software lifts the upper limits of the decoder's buffers.
+	Software bool
 	// PerDatagram is how many packets make a datagram.
 	PerDatagram int
-	Loops       bool
 }
 
 // ts makes a transport stream constant. It leaves room for an RTP header before each datagram.
 type ts struct {
-	cbr      *mpegts.Shaper
+	cbr      *cbr.Shaper
 	unpacked uint64
 }
 
-func newTS(o *Options) *ts {
-	c := mpegts.Config{
-		Rate: o.Rate, Packets: o.PerDatagram, Headroom: rtp.HeaderSize, Input: o.Source, Latency: o.Latency,
-		Buffer: o.Buffer.At(o.Rate.Rate()), Fill: o.KeepsCarrier, Loops: o.Loops, Tolerance: o.Tolerance,
+func (o *Options) cbrConfig() cbr.Config {
+	c := cbr.Config{
+		Rate: o.Rate, Packets: o.PerDatagram, Headroom: rtp.HeaderSize, Input: o.Source, Latency: o.Latency, MaxLatency: o.MaxLatency,
+		Buffer: o.Buffer.At(o.Rate.Rate()), Software: o.Software, Fill: o.KeepsCarrier, Tolerance: o.Tolerance,
 	}
 	if o.KeepsSourceRate {
 		c.Rate = 0
 	}
-	return &ts{cbr: mpegts.NewShaper(c)}
+	return c
 }
-
-func (t *ts) adopt(fresh *ts) { t.cbr.Adopt(fresh.cbr) }
 
 func (t *ts) put(now pacer.Time, d *datagram.Datagram) {
 	switch d.Join {

@@ -3,6 +3,7 @@ package stats
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"evenflow/pacer"
 )
@@ -12,47 +13,65 @@ type RateError struct {
 	Rate, Needed pacer.Bitrate
 	// LateFrames missed both their DTS and their time in the source.
 	LateFrames uint64
-	// Dropped counts packets that found the queue full.
+	// Overflows counts packets for which a hardware decoder had no room.
+	Overflows uint64
+	// Dropped counts packets that found the queue full, or were too far behind.
 	Dropped uint64
 	// Refused is set if this was found before anything was sent or kept.
 	Refused bool
 }
 
 func (e *RateError) Error() string {
+	var harms []string
+	add := func(n uint64, would, did string) {
+		if e.Refused {
+			did = would
+		}
+		if n > 0 {
+			harms = append(harms, fmt.Sprintf("%s (%d)", did, n))
+		}
+	}
+	add(e.LateFrames, "frames would reach the decoder late", "frames reached the decoder late")
+	add(e.Overflows, "packets would overflow a hardware decoder's buffer", "packets overflowed a hardware decoder's buffer")
+	add(e.Dropped, "packets would be dropped", "packets were dropped")
+	harm, otherwise := strings.Join(harms, " and "), ""
 	switch {
-	case e.Refused && e.LateFrames > 0:
-		return fmt.Sprintf("%v is too low for this file, as frames would reach the decoder late (%d of them): it needs a rate of %v", e.Rate, e.LateFrames, e.Needed)
+	case e.LateFrames > 0:
+	case e.Dropped == 0:
+		otherwise = "; or, for a player with large buffers, set the decoder to software"
 	case e.Refused:
-		return fmt.Sprintf("%v is too low for this file, as packets would be dropped (%d of them): it needs a rate of %v, or a larger buffer", e.Rate, e.Dropped, e.Needed)
+		otherwise = ", or a larger buffer"
 	}
-	harm := fmt.Sprintf("frames reached the decoder late (%d)", e.LateFrames)
-	if e.LateFrames == 0 {
-		harm = fmt.Sprintf("packets were dropped (%d)", e.Dropped)
-	} else if e.Dropped > 0 {
-		harm += fmt.Sprintf(" and packets were dropped (%d)", e.Dropped)
-	}
-	if e.Needed <= e.Rate {
+	switch {
+	case e.Refused && e.Needed == 0:
+		return harm + " at any rate, as this file's packets come too close to their time: raise the latency" + otherwise
+	case e.Refused:
+		return fmt.Sprintf("%v is too low for this file, as %s: it needs a rate of %v%s", e.Rate, harm, e.Needed, otherwise)
+	case e.Needed <= e.Rate:
 		return harm + ": the rate is enough, but the input came late or in one lump: send it in real time (ffmpeg -re), or raise the latency or the buffer"
 	}
-	return fmt.Sprintf("%s: %v is too low for this stream, which needs a rate of %v", harm, e.Rate, e.Needed)
+	return fmt.Sprintf("%s: %v is too low for this stream, which needs a rate of %v%s", harm, e.Rate, e.Needed, otherwise)
 }
 
 // TSOverload returns how a transport stream outran its rate between two snapshots, or nil if it did not.
 func TSOverload(before, now *Stream) *RateError {
-	return now.rateError(now.TS.LateFrames-before.TS.LateFrames, now.TS.Overflow-before.TS.Overflow)
+	return now.rateError(now.TS.LateFrames-before.TS.LateFrames, now.TS.Overflows-before.TS.Overflows, now.TS.Overflow-before.TS.Overflow)
 }
 
 // Overload returns how the stream has outrun its rate since its start, or nil if it has not.
 func (s *Stream) Overload() *RateError {
-	return s.rateError(s.TS.LateFrames, s.TS.Overflow+s.Dropped[Overflow])
+	return s.rateError(s.TS.LateFrames, s.TS.Overflows, s.TS.Overflow+s.Dropped[Overflow])
 }
 
-func (s *Stream) rateError(late, dropped uint64) *RateError {
-	if late+dropped == 0 {
+func (s *Stream) rateError(late, overflows, dropped uint64) *RateError {
+	if late+overflows+dropped == 0 {
 		return nil
 	}
-	return &RateError{Rate: s.Rate, Needed: s.RateAdvised(), LateFrames: late, Dropped: dropped}
+	return &RateError{Rate: s.Rate, Needed: s.RateAdvised(), LateFrames: late, Overflows: overflows, Dropped: dropped}
 }
+
+// DiscardCause says why a transport stream's backlog was discarded, and what to do.
+const DiscardCause = "as the input got further ahead than the maximum latency allows: raise max-latency to cover its stalls and bursts, or send it in real time (ffmpeg -re)"
 
 // ErrVariable is a stream at its source's rate that did not stay constant.
 var ErrVariable = errors.New("the source's rate has not stayed constant, so neither has the output's: give a rate in bits a second to have it made constant")
@@ -76,7 +95,7 @@ func (s *Stream) Damage() error {
 		add(s.Dropped[NotTS]+s.Dropped[NotRTP], "all that came (%d datagrams) was of another format than the settings ask for: leave out the mode and fill, and record to a .pcap file")
 	}
 	add(s.Withheld, "datagrams were held back (%d), as the link had no room to reserve the rate")
-	add(s.TS.Stalls, "sending stalled, and what had piled up was discarded (%d times): check that the machine is not overloaded or paused")
+	add(s.TS.Discards, "the backlog was discarded (%d times), "+DiscardCause)
 	for _, o := range s.Outputs {
 		add(o.Full, "datagrams were dropped (%d) as output %q was congested", o.Address)
 		add(o.Failed, "datagrams were lost (%d) at output %q: %w", o.Address, o.LastError)

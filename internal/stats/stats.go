@@ -8,7 +8,7 @@ import (
 
 	"evenflow/internal/choice"
 	"evenflow/internal/meter"
-	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/cbr"
 	"evenflow/pacer"
 )
 
@@ -48,11 +48,12 @@ type Stream struct {
 	// or 0 if the input's mean is over that rate.
 	BufferNeeded pacer.Size
 
-	TS       mpegts.Stats
-	Unpacked uint64         // datagrams, or reads of a file, that went into TS
-	InRTP    bool           // the transport stream comes in RTP
-	Lost     uint64         // its RTP packets that never came
-	Intruder netip.AddrPort // the latest sender to be ignored
+	TS         cbr.Stats
+	Unpacked   uint64         // datagrams, or reads of a file, that went into TS
+	InRTP      bool           // the transport stream comes in RTP
+	Lost       uint64         // its RTP packets that never came
+	Unnumbered uint64         // those that repeated the last sequence number with new content
+	Intruder   netip.AddrPort // the latest sender to be ignored
 
 	// Filler counts the padding packets among those sent.
 	Filler uint64
@@ -82,6 +83,7 @@ func (s *Stream) AddCounts(earlier *Stream) {
 	s.Queued.Bytes += earlier.Queued.Bytes
 	s.Unpacked += earlier.Unpacked
 	s.Lost += earlier.Lost
+	s.Unnumbered += earlier.Unnumbered
 	s.Filler += earlier.Filler
 	s.WrittenOff += earlier.WrittenOff
 	s.MaxDelay, s.MostQueued = max(s.MaxDelay, earlier.MaxDelay), max(s.MostQueued, earlier.MostQueued)

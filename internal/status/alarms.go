@@ -76,14 +76,29 @@ func Alarms(before, now *stream.Stats) []Alarm {
 		raise("variable", "%v", stream.ErrVariable)
 	}
 	if now.TS.Slips > before.TS.Slips {
-		raise("slip", "the source no longer keeps time with its own clock, so the output started afresh: check that the encoder runs in real time, or raise the latency")
+		raise("slip", "the input came too late to play in time, so the output has a discontinuity, and its latency has grown to lose nothing: check the network and that the encoder runs in real time, or raise the latency")
+	}
+	if now.TS.Discards > before.TS.Discards {
+		raise("discard", "the backlog was discarded, %s", stats.DiscardCause)
+	}
+	if n := now.TS.IgnoredPCRs - before.TS.IgnoredPCRs; n > 0 {
+		raise("bad_pcr", "ignored PCRs that disagree with those around them (%d): check the encoder, and the link for errors", n)
+	}
+	if now.TS.Seeking {
+		raise("steering", "the source's clock is so far off that the delay is at risk, so the output's is changing faster than the standard allows: check both machines' clocks, or raise the latency").Lasting = true
+	}
+	if warning := now.TS.MisfitWarning(); warning != "" {
+		raise("misfit", "%s", warning).Lasting = true
+	}
+	if now.Unnumbered > before.Unnumbered {
+		raise("sequence", "the sender's RTP sequence number does not count, so its packets are taken as they come, and cannot be put back in order: mend the sender").Lasting = true
 	}
 	if lost := now.WrittenOff - before.WrittenOff; now.TS.Stalls > before.TS.Stalls {
 		remedy := "check that the machine is not overloaded or paused"
 		if now.Linked {
 			remedy = "check that the link has room, and that the machine is not overloaded or paused"
 		}
-		raise("stall", "sending stalled for %v, so the backlog was discarded and the output started afresh: %s", meter.Round(lost), remedy)
+		raise("stall", "sending stalled for %v, so the output has a discontinuity, and its latency has grown to lose nothing: %s", meter.Round(lost), remedy)
 	} else if lost > 0 {
 		raise("stall", "sending fell behind by more than can be made up, and %v was written off: if the machine is busy, lower the encoder's priority with nice, or use real-time priority here", meter.Round(lost))
 	}

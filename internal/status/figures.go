@@ -68,7 +68,7 @@ var datagramFigures = []streamFigure{
 	{json: "sent_bytes", metric: "stream_sent_bytes_total", help: "Bytes that left, as the rate counts them.",
 		line: "sent", text: ", %v bytes", value: stat(func(s *st) pacer.Size { return s.Sent.Bytes })},
 	{line: "dropped", text: "%v", value: stat(func(s *st) string {
-		if packets := s.TS.Overflow + s.TS.Discarded; packets > 0 {
+		if packets := s.TS.Overflow + s.TS.Discarded + s.TS.Incomplete; packets > 0 {
 			return fmt.Sprintf("%d TS packets, and %d whole datagrams", packets, s.Dropped.Total()+s.Withheld)
 		}
 		return fmt.Sprint(s.Dropped.Total() + s.Withheld)
@@ -110,7 +110,10 @@ var viewerFigures = when(hasViewers, []streamFigure{
 		line: "viewers", text: ", frames damaged on the way here %v", value: viewers(func(v *stats.Viewers) uint64 { return v.FramesDamaged })},
 })
 
-const tsDropHelp = "Transport packets dropped, by cause."
+const (
+	tsDropHelp = "Transport packets dropped, by cause."
+	raiseHelp  = "Discontinuities made to raise the latency, by whether the input was late or sending stalled."
+)
 
 var tsFigures = append(when(hasTS, []streamFigure{
 	{json: "ts.received", metric: "ts_received_packets_total", help: "Transport packets found in the input.",
@@ -123,6 +126,8 @@ var tsFigures = append(when(hasTS, []streamFigure{
 		line: "TS in", text: ", %v overflowed", value: stat(func(s *st) uint64 { return s.TS.Overflow })},
 	{json: "ts_packets_dropped.discarded", metric: "ts_dropped_packets_total", label: label{"cause", "discarded"}, help: tsDropHelp,
 		line: "TS in", text: ", %v discarded", value: stat(func(s *st) uint64 { return s.TS.Discarded })},
+	{json: "ts_packets_dropped.incomplete", metric: "ts_dropped_packets_total", label: label{"cause", "incomplete"}, help: tsDropHelp,
+		line: "TS in", text: ", %v of frames cut at a join", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Incomplete })},
 	{json: "ts.queued", metric: "ts_queued_packets", help: "Transport packets waiting.",
 		line: "TS in", text: ", %v queued", value: stat(func(s *st) uint64 { return s.TS.Queued })},
 
@@ -131,9 +136,25 @@ var tsFigures = append(when(hasTS, []streamFigure{
 		line: "TS out", text: "; nulls added %v", value: stat(func(s *st) uint64 { return s.TS.InsertedNulls })},
 	{json: "ts.pcrs_added", metric: "ts_added_pcrs_total", help: "PCR packets added to keep PCRs 40 ms apart at most.",
 		line: "TS out", text: ", PCRs added %v", value: stat(func(s *st) uint64 { return s.TS.InsertedPCRs })},
+	{json: "ts.tables_added", metric: "ts_added_tables_total", help: "PATs and PMTs repeated to keep them 500 ms apart at most.",
+		line: "TS out", text: ", tables added %v", quiet: true, value: stat(func(s *st) uint64 { return s.TS.RepeatedTables })},
 	{json: "ts.discontinuities", metric: "ts_discontinuities_total", help: "PCRs flagged as a discontinuity.",
 		line: "TS out", text: ", discontinuities %v", value: stat(func(s *st) uint64 { return s.TS.Breaks })},
 
+	{json: "ts.buffer_overflows", metric: "ts_buffer_overflows_total", help: "Packets sent with no room in a hardware decoder, so that a frame would not be late.",
+		line: "overflowed", text: "a hardware decoder's buffer by %v packets", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Overflows })},
+	{json: "ts.ignored_pcrs", metric: "ts_ignored_pcrs_total", help: "PCRs of the input that disagreed with those around them.",
+		line: "ignored", text: "%v PCRs that were wrong", quiet: true, value: stat(func(s *st) uint64 { return s.TS.IgnoredPCRs })},
+	{json: "ts.latency_raises.input", metric: "ts_latency_raises_total", label: label{"cause", "input"}, help: raiseHelp,
+		line: "late input", text: "raised the latency %v times", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Slips })},
+	{json: "ts.latency_raises.stall", metric: "ts_latency_raises_total", label: label{"cause", "stall"}, help: raiseHelp,
+		value: stat(func(s *st) uint64 { return s.TS.Stalls })},
+	{json: "ts.discards", metric: "ts_discards_total", help: "Times that the backlog was discarded at the maximum latency.",
+		value: stat(func(s *st) uint64 { return s.TS.Discards })},
+	{json: "ts.latency_ms", metric: "ts_latency_seconds", help: "How long the earliest packets of a live source wait.",
+		value: stat(func(s *st) time.Duration { return s.TS.Latency })},
+	{json: "ts.unnumbered_datagrams", metric: "ts_unnumbered_datagrams_total", help: "RTP packets that repeated the last sequence number with new content.",
+		value: stat(func(s *st) uint64 { return s.Unnumbered })},
 	{json: "ts.garbage_bytes", metric: "ts_garbage_bytes_total", help: "Bytes of the input that were in no packet.",
 		line: "garbage", text: "%v bytes skipped", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Garbage })},
 	{json: "ts.sync_losses", metric: "ts_sync_losses_total", help: "Times that the input lost sync.",
@@ -143,7 +164,7 @@ var tsFigures = append(when(hasTS, []streamFigure{
 	{json: "ts.lost_datagrams", metric: "ts_lost_datagrams_total", help: "RTP packets that never reached the input.",
 		line: "lost", text: "%v RTP packets before they reached us", quiet: true, value: stat(func(s *st) uint64 { return s.Lost })},
 }),
-	streamFigure{json: "ts.least_margin_ms", metric: "ts_least_dts_margin_seconds", help: "The least time by which a frame has beaten its DTS.", known: hasMargin,
+	streamFigure{json: "ts.least_margin_ms", metric: "ts_least_dts_margin_seconds", help: "The least time by which a frame has beaten its DTS: of video, if there is any.", known: hasMargin,
 		line: "DTS margin", text: "at least %v", value: stat(func(s *st) time.Duration { return s.TS.LeastMargin.Round(time.Millisecond) })},
 	streamFigure{json: "ts.source_margin_ms", metric: "ts_source_dts_margin_seconds", help: "The same in the source.", known: hasMargin,
 		line: "DTS margin", text: "in the source, %v", aside: true, value: stat(func(s *st) time.Duration { return s.TS.SourceMargin.Round(time.Millisecond) })},

@@ -74,7 +74,7 @@ func TestEveryStatisticIsShown(t *testing.T) {
 	// These serve alarms, advice, plan or the log, or repeat a figure that is shown.
 	inner := []string{
 		".Uptime", ".Queued.Bytes", ".MostQueued", ".RateNeeded", ".BufferNeeded", ".GapError", ".RecentGapError.Count", ".RecentGapError.P999", ".RecentGapError.Max",
-		".TS.Capacity", ".TS.MostQueued", ".TS.PacketSize", ".TS.Stalls", ".TS.Slips", ".TS.RateNeeded", ".TS.SourceRate", ".TS.Steering", ".TS.Delay", ".TS.MaxDelay", ".TS.WrittenOff",
+		".TS.Capacity", ".TS.MostQueued", ".TS.PacketSize", ".TS.Misfits", ".TS.RateNeeded", ".TS.SourceRate", ".TS.Steering", ".TS.Delay", ".TS.MaxDelay", ".TS.WrittenOff",
 	}
 	v := busyView()
 	numbers("", reflect.ValueOf(&v.Stats).Elem(), func(path string, field reflect.Value) {

@@ -9,8 +9,12 @@ import (
 	"evenflow/stream"
 )
 
-// progressInterval is how often a stream's figures are logged when there is no status line.
-const progressInterval = time.Minute
+const (
+	// progressInterval is how often a stream's figures are logged when there is no status line.
+	progressInterval = time.Minute
+	// latencyNoise is a change of latency that jitter explains.
+	latencyNoise = 100 * time.Millisecond
+)
 
 // Journal logs what happens to one stream. Give it a snapshot every second or few.
 type Journal struct {
@@ -20,6 +24,7 @@ type Journal struct {
 
 	last, lastProgress stream.Stats
 	lasting            []Alarm
+	latency            time.Duration // as last logged
 }
 
 // Note logs what has changed since the last snapshot, and returns the alarms.
@@ -39,9 +44,10 @@ func (j *Journal) noteInput(now *stream.Stats) {
 	if (now.Mode != j.last.Mode || !hasDatagrams(&j.last)) && hasDatagrams(now) || now.Mode == stream.TS && now.TS.PacketSize != j.last.TS.PacketSize {
 		j.noteFormat(now)
 	}
-	if now.TS.HasClockOffset && !j.last.TS.HasClockOffset || now.TS.Locked && !j.last.TS.Locked {
+	if now.TS.HasClockOffset && !j.last.TS.HasClockOffset || now.TS.HasClockOffset && now.TS.Locked && j.last.TS.Seeking {
 		j.Log.Info("following the source's clock", "offset_ppm", fmt.Sprintf("%+.1f", now.TS.ClockOffset), "locked", now.TS.Locked)
 	}
+	j.noteLatency(now.TS.Latency)
 	if now.Draining || now.Virtual {
 		return
 	}
@@ -59,6 +65,22 @@ func (j *Journal) noteInput(now *stream.Stats) {
 			j.Log.Warn("the input has stopped: waiting for it to come back")
 		}
 	}
+}
+
+// noteLatency logs a live transport stream's latency each time that it has changed by half.
+func (j *Journal) noteLatency(latency time.Duration) {
+	switch {
+	case latency <= 0:
+		return
+	case j.latency == 0 && latency < time.Second:
+	case latency > j.latency*3/2+latencyNoise:
+		j.Log.Warn("the latency has grown, to cover input that came late or in a burst", "latency", latency.Round(time.Millisecond))
+	case latency < j.latency*2/3-latencyNoise:
+		j.Log.Info("the latency has come down", "latency", latency.Round(time.Millisecond))
+	default:
+		return
+	}
+	j.latency = latency
 }
 
 // hasDatagrams reports whether datagrams have come, as opposed to nothing, or the bytes of a file or pipe.

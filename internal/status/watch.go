@@ -132,5 +132,5 @@ func allFailed(before, now []stream.OutputStats) bool {
 
 // harms reports whether an alarm means that content is being lost or spoilt here or upstream.
 func (a Alarm) harms() bool {
-	return !slices.Contains([]string{"unheard", "filtered", "second_sender", "rtcp", "viewer_overflow"}, a.Kind)
+	return !slices.Contains([]string{"unheard", "filtered", "second_sender", "rtcp", "viewer_overflow", "bad_pcr", "steering", "misfit", "sequence"}, a.Kind)
 }

@@ -10,7 +10,7 @@ import (
 
 	"evenflow/internal/datagram"
 	"evenflow/internal/endpoint"
-	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/cbr"
 	"evenflow/internal/pipeline"
 	"evenflow/internal/settings"
 	"evenflow/internal/stats"
@@ -61,11 +61,10 @@ func Run(ctx context.Context, s *settings.Settings, in *transport.Input, each Ob
 	if err != nil {
 		return stats.Stream{}, in.InputError(err)
 	}
-	options := s.Pipeline(true)
-	options.Shape.Loops = false
+
 	driver := pipeline.NewVirtualDriver()
 	_ = driver.Apply(pipeline.Change{ // it has not ended
-		Options: options, Inlets: []*pipeline.Inlet{pipeline.NewReaderInlet(in.Endpoint, reader)},
+		Options: s.Pipeline(true), Inlets: []*pipeline.Inlet{pipeline.NewReaderInlet(in.Endpoint, reader)},
 		Outlets: []*pipeline.Outlet{pipeline.NewOutlet(endpoint.Endpoint{}, observer{each: each}, &stats.Output{})},
 	})
 	err = driver.Wait(ctx)
@@ -84,8 +83,8 @@ func Vet(ctx context.Context, s *settings.Settings, in *transport.Input) error {
 // Verdict returns what went wrong in a run through a whole file, which ended with failure
 // or nil. A rate that it names has been tried.
 func Verdict(ctx context.Context, s *settings.Settings, in *transport.Input, result *stats.Stream, failure error) (err error) {
-	if variable, ok := errors.AsType[*mpegts.VariableError](failure); ok {
-		variable.Needed, err = rateThatFits(ctx, s, in, max(variable.Needed, mpegts.MinRate))
+	if variable, ok := errors.AsType[*cbr.VariableError](failure); ok {
+		variable.Needed, err = rateThatFits(ctx, s, in, cbr.MinRate-1, variable.Needed)
 		return cmp.Or(err, in.InputError(variable))
 	}
 	overload := result.Overload()
@@ -97,22 +96,42 @@ func Verdict(ctx context.Context, s *settings.Settings, in *transport.Input, res
 	if in.ByteStream {
 		estimate = result.RateNeeded
 	}
-	overload.Needed, err = rateThatFits(ctx, s, in, max(estimate, overload.Rate+overload.Rate/100))
+	overload.Needed, err = rateThatFits(ctx, s, in, overload.Rate, estimate)
 	return cmp.Or(err, error(overload))
 }
 
-// rateThatFits tries an estimate on a file. That is seldom short; where it is, steps of growing size find the rate.
-func rateThatFits(ctx context.Context, s *settings.Settings, in *transport.Input, rate pacer.Bitrate) (pacer.Bitrate, error) {
-	for step := pacer.Bitrate(1); ; step *= 2 {
-		rate = min(rate.RoundUp(), settings.MaxRate)
+// rateThatFits returns a rate that has been tried on a file and works, and is within a few percent of the lowest that does. It
+// starts from an estimate, which is seldom far off, and takes steps of growing size from there. low is known not to work.
+func rateThatFits(ctx context.Context, s *settings.Settings, in *transport.Input, low, estimate pacer.Bitrate) (pacer.Bitrate, error) {
+	const closePercent = 4
+	// A transport stream's trial takes time in proportion to its rate, so the search stops well short of the highest.
+	highest := min(100*max(low, estimate), settings.MaxRate)
+	high, rate := pacer.Bitrate(0), max(estimate, low+low/100)
+	for step := pacer.Bitrate(closePercent); ; step *= 2 {
+		rate = min(rate.RoundUp(), highest)
 		at, err := s.AtRate(rate)
 		if err != nil {
 			return 0, fmt.Errorf("%v is too low for this file, and so is every rate that the other settings allow", s.Config.Rate)
 		}
-		if tried, err := Run(ctx, at, in, nil); err != nil || tried.Overload() == nil || rate == settings.MaxRate {
-			return rate, err
+		tried, err := Run(ctx, at, in, nil)
+		switch {
+		case err != nil:
+			return 0, err
+		case tried.Overload() == nil:
+			high = rate
+		case rate == highest:
+			return 0, nil
+		default:
+			low = rate
 		}
-		rate += rate * step / 100
+		if high == 0 {
+			rate += rate * min(step, 100) / 100
+			continue
+		}
+		rate = max(high*100/(100+min(step, 100)), (low+high)/2)
+		if high*100 <= low*(100+closePercent+1) || rate.RoundUp() >= high {
+			return high, nil
+		}
 	}
 }
 

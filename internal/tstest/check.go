@@ -21,6 +21,18 @@ type Stream struct {
 	Frames           []Frame
 	ContinuityErrors int
 	Breaks           int
+
+	packets []packet // all but the nulls
+	length  int      // in packets
+}
+
+// packet is what the judge needs of a packet.
+type packet struct {
+	place                               int
+	pid                                 uint16
+	payload                             []byte
+	starts, scrambled, errored, follows bool // follows is unset after a continuity error
+	repeats                             bool
 }
 
 // PCR is one clock reference, at a packet's place in the stream.
@@ -44,7 +56,7 @@ func Read(data []byte) (*Stream, error) {
 	demuxer := astits.NewDemuxer(context.Background(), bytes.NewReader(data), astits.DemuxerOptPacketSize(packetSize))
 	for place := 0; ; place++ {
 		p, err := demuxer.NextPacket()
-		if errors.Is(err, astits.ErrNoMorePackets) {
+		if s.length = place; errors.Is(err, astits.ErrNoMorePackets) {
 			return s, nil
 		} else if err != nil {
 			return nil, fmt.Errorf("packet %d: %w", place, err)
@@ -54,17 +66,22 @@ func Read(data []byte) (*Stream, error) {
 			continue
 		}
 		flagged := field != nil && field.DiscontinuityIndicator
-		if last, seen := counters[h.PID]; seen && !flagged && h.ContinuityCounter != last && (!h.HasPayload || h.ContinuityCounter != (last+1)%16) {
+		last, seen := counters[h.PID]
+		same := seen && h.ContinuityCounter == last
+		repeats := same && h.HasPayload && bytes.HasSuffix(s.Payloads[h.PID], p.Payload)
+		follows := !seen || flagged || repeats || same && !h.HasPayload || h.HasPayload && h.ContinuityCounter == (last+1)%16
+		if !follows {
 			s.ContinuityErrors++
 		}
 		counters[h.PID] = h.ContinuityCounter
+		s.packets = append(s.packets, packet{place, h.PID, p.Payload, h.PayloadUnitStartIndicator, h.TransportScramblingControl != 0, h.TransportErrorIndicator, follows, repeats})
 		if field != nil && field.HasPCR {
 			s.Clocks[h.PID] = append(s.Clocks[h.PID], PCR{place, field.PCR.Base*300 + field.PCR.Extension, flagged})
 			if flagged {
 				s.Breaks++
 			}
 		}
-		if !h.HasPayload {
+		if !h.HasPayload || repeats {
 			continue
 		}
 		s.Payloads[h.PID] = append(s.Payloads[h.PID], p.Payload...)
@@ -82,7 +99,7 @@ func Read(data []byte) (*Stream, error) {
 }
 
 func decodingTime(pes []byte) (int64, bool) {
-	if len(pes) < 19 || !bytes.HasPrefix(pes, []byte{0, 0, 1}) || pes[7]>>6 < 2 {
+	if len(pes) < 14 || !bytes.HasPrefix(pes, []byte{0, 0, 1}) || pes[7]>>6 < 2 || len(pes) < 14+5*int(pes[7]>>6&1) {
 		return 0, false
 	}
 	t := pes[9+5*(pes[7]>>6&1):]
@@ -156,11 +173,22 @@ func AccuracyOf(pcrs []PCR, rate int64) (a Accuracy) {
 	return a
 }
 
+// Keeps returns an error unless each PID of s has the source's payload. PIDs of tables are left out, as those may be repeated.
+func (s *Stream) Keeps(source *Stream) error {
+	tables := source.readTables(func(Check, uint16, int) {}).pids
+	for _, pid := range slices.Concat(slices.Sorted(maps.Keys(source.Payloads)), slices.Sorted(maps.Keys(s.Payloads))) {
+		if ours, theirs := s.Payloads[pid], source.Payloads[pid]; !tables[pid] && !bytes.Equal(ours, theirs) {
+			return fmt.Errorf("the payload of PID %d differs: it has %d bytes, and %d in the source", pid, len(ours), len(theirs))
+		}
+	}
+	return nil
+}
+
 // Constant returns what keeps s from being a clean constant-rate copy of source.
 func (s *Stream) Constant(source *Stream, rate int64) error {
 	var faults []error
-	if !maps.EqualFunc(s.Payloads, source.Payloads, bytes.Equal) {
-		faults = append(faults, errors.New("the payloads differ"))
+	if err := s.Keeps(source); err != nil {
+		faults = append(faults, err)
 	}
 	if s.ContinuityErrors > source.ContinuityErrors {
 		faults = append(faults, fmt.Errorf("%d continuity errors, and the source has %d", s.ContinuityErrors, source.ContinuityErrors))

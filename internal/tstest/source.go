@@ -20,7 +20,7 @@ const (
 	frameTicks = Second / 25
 )
 
-// Programme makes the packets of one video stream, a frame at a time. Change its
+// Programme makes the packets of one video stream with no tables, a frame at a time. Change its
 // fields between frames to make it misbehave.
 type Programme struct {
 	PID uint16
@@ -51,7 +51,9 @@ func NewProgramme(pid uint16) *Programme {
 func (p *Programme) Frame(out []byte, packets int) []byte {
 	var field []byte
 	if p.PCREvery > 0 && p.frames%p.PCREvery == 0 {
-		field = p.pcrField()
+		if field = pcrField(p.Clock); p.Flag {
+			field[1], p.Flag = field[1]|0x80, false
+		}
 		if p.PCRPID != 0 {
 			out = appendPacket(out, p.PCRPID, 0x20, append([]byte{183}, field[1:]...))
 			field = nil
@@ -66,7 +68,7 @@ func (p *Programme) Frame(out []byte, packets int) []byte {
 			if field != nil {
 				control |= 0x20
 			}
-			body = append(append(body, field...), p.pesHeader()...)
+			body = append(append(body, field...), pesHeader(p.Clock+p.Margin)...)
 		}
 		if p.Scrambled {
 			control |= 0x80
@@ -82,18 +84,13 @@ func (p *Programme) Frame(out []byte, packets int) []byte {
 	return out
 }
 
-func (p *Programme) pcrField() []byte {
-	pcr := uint64(p.Clock % Wrap)
-	field := binary.BigEndian.AppendUint64(nil, 7<<56|0x10<<48|pcr/300<<15|0x3f<<9|pcr%300)
-	if p.Flag {
-		field[1] |= 0x80
-		p.Flag = false
-	}
-	return field
+func pcrField(clock int64) []byte {
+	pcr := uint64((clock%Wrap + Wrap) % Wrap)
+	return binary.BigEndian.AppendUint64(nil, 7<<56|0x10<<48|pcr/300<<15|0x3f<<9|pcr%300)
 }
 
-func (p *Programme) pesHeader() []byte {
-	t := (p.Clock + p.Margin) % Wrap / 300
+func pesHeader(stamp int64) []byte {
+	t := (stamp%Wrap + Wrap) % Wrap / 300
 	return []byte{0, 0, 1, 0xe0, 0, 0, 0x80, 0x80, 5, byte(0x21 | t>>29&0x0e), byte(t >> 22), byte(t>>14 | 1), byte(t >> 7), byte(t<<1 | 1)}
 }
 

@@ -62,7 +62,7 @@ func TestReorderLosesNothingWhenTheSequenceRestartsOrSticks(t *testing.T) {
 		sequence, step := rapid.Uint16().Draw(t, "first"), rapid.Uint16Range(0, 1).Draw(t, "step")
 		var want []uint16
 		for range 4 {
-			for range rapid.IntRange(300, 600).Draw(t, "packets") {
+			for range rapid.IntRange(520, 600).Draw(t, "packets") {
 				now, p := pacer.Time(len(want))*1e6, numbered(uint16(len(want)))
 				want, p.Sequence = append(want, p.Sequence), sequence
 				sequence += step

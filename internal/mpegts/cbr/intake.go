@@ -41,10 +41,10 @@ type intake struct {
 
 // arrival is a packet as it came.
 type arrival struct {
-	packet  mpegts.Packet
-	dropped uint32 // packets just before it that found the queue full
 	index   int64
 	arrived pacer.Time
+	dropped uint32 // packets just before it that found the queue full
+	packet  mpegts.Packet
 }
 
 // pcrRecord is a pending packet's PCR or, with no clock, the place where another source starts.

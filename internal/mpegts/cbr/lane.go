@@ -16,16 +16,17 @@ const (
 
 // entry is a packet in a lane. Its times are on the source's time scale.
 type entry struct {
-	packet mpegts.Packet
-	flags  entryFlags
-	// step is how far the continuity counter moves with it.
-	step    uint8
 	arrived pacer.Time
 	source  Ticks // its time in the source
 	// It has room in the decoder from release, is wanted at target, and is late after deadline.
 	release, target, deadline Ticks
 	decode                    Ticks // of its frame, if it is timed
 	work                      Ticks // the time that the lane's packets before it take
+	flags                     entryFlags
+	// step is how far the continuity counter moves with it.
+	step uint8
+	// The packet is last as it is read last, and memory is quickest to read in order.
+	packet mpegts.Packet
 }
 
 type entryFlags uint8

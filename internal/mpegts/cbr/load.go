@@ -6,12 +6,12 @@ const (
 	// Packets are counted in bins of 2.4 ms, and bins are summed up in blocks.
 	binBits   = 16
 	binTime   = Ticks(1) << binBits
-	blockBits = binBits + 6
+	blockBits = binBits + 4
 	blockBins = 1 << (blockBits - binBits)
 
-	// A load keeps bins for the loadPast before the output's position, and looks loadView beyond it.
+	// A load keeps bins for the loadPast before the output's position. A scan holds for at most loadView.
 	loadPast = 2 * second
-	loadView = 10 * second
+	loadView = 5 * second
 )
 
 // load counts the packets of all lanes by the time that they are to be out. From that it finds when the
@@ -20,12 +20,15 @@ type load struct {
 	blocks ring.Queue[loadBlock]
 	first  int64 // the number of the first block
 	total  int
-	cost   Ticks // of a packet
+	// lastChanged is the number of the last block whose onward figures may be out of date.
+	lastChanged int64
+	cost        Ticks // of a packet
 
 	// What the last scan found.
 	outlook
 	scanned Ticks
-	added   bool // since then
+	// atWorst is a time before which the output need not start, whatever has been added since.
+	atWorst Ticks
 }
 
 // outlook is what the packets ahead ask of the output.
@@ -41,6 +44,9 @@ type loadBlock struct {
 	count  int32
 	stale  bool
 	latest Ticks // for this block's packets alone, from its start
+	// These are for its packets and all later ones.
+	countOnward  int32
+	latestOnward Ticks
 }
 
 // add counts a packet that is to be out by t.
@@ -49,14 +55,14 @@ func (l *load) add(t, position Ticks) {
 		start := int64(min(t, position)-loadPast) >> blockBits
 		if start < l.first || start > l.first+int64(l.blocks.Len()) {
 			l.blocks.Truncate(0)
-			l.first = start
+			l.first, l.lastChanged = start, start
 		}
 	}
 	for int64(t>>blockBits)-l.first >= int64(l.blocks.Len()) || l.blocks.Len() == 0 {
-		*l.blocks.Push() = loadBlock{}
+		*l.blocks.Push() = loadBlock{latest: never}
 	}
 	l.change(t, 1)
-	l.added = true
+	l.atWorst = min(l.atWorst, t-binTime-Ticks(l.total)*l.cost)
 }
 
 // change adds n to the count for a time. Times before the first bin are counted there.
@@ -66,16 +72,16 @@ func (l *load) change(t Ticks, n int32) {
 	b.bins[bin%blockBins] += n
 	b.count += n
 	b.stale = true
-	l.total += int(n)
+	l.total, l.lastChanged = l.total+int(n), max(l.lastChanged, l.first+bin/blockBins)
 }
 
 func (l *load) clear() {
 	l.blocks.Truncate(0)
-	l.total, l.scanned = 0, always
+	l.total, l.scanned, l.atWorst = 0, always, always
 }
 
 func (l *load) setCost(cost Ticks) {
-	l.cost, l.scanned = cost, always
+	l.cost, l.scanned, l.atWorst, l.lastChanged = cost, always, always, l.first+int64(l.blocks.Len())
 	for i := range l.blocks.Len() {
 		l.blocks.At(i).stale = true
 	}
@@ -91,10 +97,7 @@ func (l *load) trim(position Ticks) {
 
 // nextScan returns the time up to which the last scan holds.
 func (l *load) nextScan() Ticks {
-	if l.added {
-		return l.scanned + binTime
-	}
-	return max(l.scanned+binTime, l.latest) // sending packets never makes the start earlier
+	return max(l.scanned+binTime, l.atWorst) // sending packets never makes the start earlier
 }
 
 // at returns the outlook at a time, which is up to a bin old.
@@ -107,29 +110,44 @@ func (l *load) at(now Ticks) outlook {
 
 // scan takes each packet to be wanted at the start of its bin.
 func (l *load) scan(now Ticks) {
-	l.outlook, l.scanned, l.added = outlook{latest: now + loadView/2, horizon: always}, now, false
-	var before, beforeLast Ticks // the work in the blocks so far
-	last := -1
-	for i, left := 0, l.total; left > 0 && l.start(i) < now+loadView; i++ {
+	l.outlook, l.scanned = outlook{latest: now + loadView, horizon: always}, now
+	if l.total > 0 {
+		i := l.sumUp()
 		b := l.blocks.At(i)
-		if b.count == 0 {
-			continue
+		l.latest = min(l.latest, b.latestOnward)
+		// The horizon is in the last block that asks for a start by now, with all those before it.
+		for before := Ticks(0); b.latestOnward-before <= now; b = l.blocks.At(i) {
+			work := Ticks(b.count) * l.cost
+			if i++; b.count == b.countOnward || l.blocks.At(i).latestOnward-before-work > now {
+				_, horizon := b.scan(l.cost, now-l.start(i-1)+before)
+				l.horizon = l.start(i-1) + horizon
+				break
+			}
+			before += work
 		}
+	}
+	l.atWorst = l.latest
+}
+
+// sumUp brings the blocks' figures up to date, from the last that has changed back to the first with a packet, which it returns.
+func (l *load) sumUp() int {
+	i := min(max(int(l.lastChanged-l.first), 0), l.blocks.Len()-1)
+	latest, count := never, int32(0)
+	if i+1 < l.blocks.Len() {
+		next := l.blocks.At(i + 1)
+		latest, count = next.latestOnward, next.countOnward
+	}
+	for ; int(count) < l.total; i-- {
+		b := l.blocks.At(i)
 		if b.stale {
 			b.latest, _ = b.scan(l.cost, always)
 			b.stale = false
 		}
-		latest := l.start(i) + b.latest - before
-		if l.latest = min(l.latest, latest); latest <= now {
-			last, beforeLast = i, before
-		}
-		before += Ticks(b.count) * l.cost
-		left -= int(b.count)
+		latest, count = min(l.start(i)+b.latest, latest-Ticks(b.count)*l.cost), count+b.count
+		b.latestOnward, b.countOnward = latest, count
 	}
-	if last >= 0 {
-		_, horizon := l.blocks.At(last).scan(l.cost, now-l.start(last)+beforeLast)
-		l.horizon = l.start(last) + horizon
-	}
+	l.lastChanged = l.first + int64(i)
+	return i + 1
 }
 
 func (l *load) start(block int) Ticks { return Ticks(l.first+int64(block)) << blockBits }

@@ -157,8 +157,10 @@ func (m *mux) choose() (chosen, wanted *lane) {
 			wake = always
 			continue
 		}
-		rank, time := l.rankAt(position), l.head.deadline
-		if l.due > position {
+		rank, time := early, l.head.target
+		if l.due <= position {
+			rank, time = l.rankAt(position), l.head.deadline
+		} else {
 			wake = min(wake, l.due)
 			if l.early == 0 || bestRank < early || l.class == light && !l.head.is(timed) {
 				continue
@@ -171,7 +173,7 @@ func (m *mux) choose() (chosen, wanted *lane) {
 				wake = min(wake, m.byTarget.nextScan()-m.guard())
 				continue
 			}
-			if rank, time = early, l.head.target; l.class == light {
+			if l.class == light {
 				rank = earlyLight
 			}
 		}

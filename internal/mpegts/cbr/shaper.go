@@ -10,9 +10,11 @@ import (
 )
 
 const (
-	// Packets are put into their lanes a few at a time, so that no one call takes long.
-	admitsPerPacket   = 8
-	admitsPerDatagram = 128
+	// While a live source is on air, what has come is put into its lanes over about admitTime, a little
+	// with each datagram. Doing that in a burst, as the input comes, would hold up other streams.
+	admitTime = 40 * millisecond
+	// Otherwise so many packets are, for each that comes in or goes out.
+	admitsPerPacket = 2
 	// A file or pipe is read no further ahead than this in the source's time.
 	longestReadAhead = 9 * second
 )
@@ -114,7 +116,9 @@ func (s *Shaper) Put(now, arrived pacer.Time, data []byte) {
 	if s.full() {
 		s.fullAt = s.mux.now
 	}
-	s.admit(now, admitsPerPacket*int(s.stats.Received-before))
+	if s.Input != Network || s.state != sending || s.queued() > s.free() { // a backlog must be found before the queue is full
+		s.admit(now, admitsPerPacket*int(s.stats.Received-before))
+	}
 	if s.full() {
 		s.fullAt = s.mux.now
 	}
@@ -140,6 +144,17 @@ func (s *Shaper) take(p *mpegts.Packet) {
 
 // Skip notes that so many packets were lost here, so that those after keep their place.
 func (s *Shaper) Skip(packets int64) { s.timeline.index += packets }
+
+func (s *Shaper) admitsPerDatagram() int {
+	if s.Input != Network {
+		return admitsPerPacket * s.Packets
+	}
+	slot := s.mux.slot
+	if s.verbatim != nil {
+		slot = Ticks(s.verbatim.slot())
+	}
+	return s.Packets + int(Ticks(s.Packets*s.timeline.pending.Len())*slot/admitTime)
+}
 
 // admit gives up to limit pending packets their source time, and passes them on.
 func (s *Shaper) admit(now pacer.Time, limit int) {
@@ -217,7 +232,7 @@ func (s *Shaper) Next(at pacer.Time) (datagram []byte, timestamp uint32) {
 		s.admit(at, math.MaxInt)
 		s.start(at)
 	}
-	s.admit(at, admitsPerDatagram)
+	s.admit(at, s.admitsPerDatagram())
 	if s.state != sending || s.stops(at) {
 		return nil, 0
 	}

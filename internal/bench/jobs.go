@@ -71,12 +71,17 @@ func rtpCapture(flows, packets, size int) func(string) error {
 	}
 }
 
+// encodeTestClip writes so many seconds of 4 Mb/s H.264 and AAC, with peaks of 15 Mb/s.
+func encodeTestClip(path string, seconds int) error {
+	return run("ffmpeg", "-f", "lavfi", "-i", "testsrc2=s=1280x720:r=25,noise=alls=12:allf=t:enable='between(mod(t,4),2,2.6)'",
+		"-f", "lavfi", "-i", "sine=r=48000", "-t", fmt.Sprint(seconds), "-c:v", "libx264", "-preset", "veryfast", "-crf", "22",
+		"-maxrate", "6M", "-bufsize", "4M", "-g", "25", "-bf", "2", "-c:a", "aac", "-b:a", "128k", path)
+}
+
 func longClip(path string) error {
 	short := path + ".mp4"
 	defer os.Remove(short)
-	if err := run("ffmpeg", "-f", "lavfi", "-i", "testsrc2=s=1280x720:r=25,noise=alls=12:allf=t:enable='between(mod(t,4),2,2.6)'",
-		"-f", "lavfi", "-i", "sine=r=48000", "-t", "8", "-c:v", "libx264", "-preset", "veryfast", "-crf", "22",
-		"-maxrate", "6M", "-bufsize", "4M", "-g", "25", "-c:a", "aac", short); err != nil {
+	if err := encodeTestClip(short, 8); err != nil {
 		return err
 	}
 	return run("ffmpeg", "-stream_loop", "74", "-i", short, "-c", "copy", "-f", "mpegts", path)

@@ -29,6 +29,7 @@ type options struct {
 type commands struct {
 	Compare  options         `cmd:"" default:"withargs" help:"Run the comparison."`
 	Soak     soakCommand     `cmd:"" help:"Run the daemon under churn, and check that nothing leaks or goes missing."`
+	Decoder  decoderCommand  `cmd:"" help:"Judge constant transport streams, ours and the peers', as a hardware decoder would."`
 	Spin     spinCommand     `cmd:"" hidden:""`
 	Pion     pionCommand     `cmd:"" hidden:""`
 	PionWHEP pionWHEPCommand `cmd:"" hidden:"" name:"pion-whep"`

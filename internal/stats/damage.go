@@ -44,7 +44,7 @@ func (e *RateError) Error() string {
 	}
 	switch {
 	case e.Refused && e.Needed == 0:
-		return harm + " at any rate, as this file's packets come too close to their time: raise the latency" + otherwise
+		return harm + " at any rate, as this file's packets come too close to their time: give the encoder more delay (ffmpeg -muxdelay) or, for a capture, raise the latency" + otherwise
 	case e.Refused:
 		return fmt.Sprintf("%v is too low for this file, as %s: it needs a rate of %v%s", e.Rate, harm, e.Needed, otherwise)
 	case e.Needed <= e.Rate:

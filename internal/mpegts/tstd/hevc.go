@@ -45,7 +45,9 @@ type bitReader struct {
 	failed bool
 }
 
-func (r *bitReader) skip(n int) { r.at += n }
+// skip stops at the end, as the library's readers must not be given a place beyond it.
+func (r *bitReader) skip(n int) { r.at = min(r.at+n, 8*len(r.data)) }
+
 func (r *bitReader) flag() bool { return r.read(1) == 1 }
 
 func (r *bitReader) read(n int) int {

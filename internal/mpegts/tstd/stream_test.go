@@ -110,3 +110,15 @@ func FuzzStream(f *testing.F) {
 		}
 	})
 }
+
+func FuzzSequenceHeaders(f *testing.F) {
+	f.Add([]byte("\x67\x64\x00\x1f\xac\xd9\x40\x50\x05\xbb\x01\x10\x00\x00\x03\x00\x10\x00\x00\x03\x03\x2e\x40\x00\x7a\x12\x00\x1e\x84\xa4\x8a\x03\xc6\x0c\x65\x80"))
+	f.Add([]byte("\x42\x01\x01\x01\x60\x11\x11\x11\x90\x11\x11\x11\x11\x11\x5d\xa0\x0a\x08\x0f\x16\x59\x59\xa4\x93\x2b\x80"))
+	f.Fuzz(func(t *testing.T, header []byte) {
+		for _, read := range []func([]byte) (allowance, bool){readMPEG2Sequence, readH264SPS, readHEVCSPS} {
+			if a, _ := read(header); min(a.Leak, a.compliant.Leak) < 0 || min(a.Size, a.compliant.Size) < 0 {
+				t.Fatalf("%+v", a)
+			}
+		}
+	})
+}

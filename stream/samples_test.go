@@ -46,9 +46,9 @@ func TestSamplesGainNoFault(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			source, err := tstest.Read(plain(path, testkit.ReadFile(t, path)))
 			testkit.Must(t, err)
-			had, least := source.Judge(0), int64(9e6) // for a sample too short to need any rate
+			had, least := source.Judge(0), int64(9e6) // for a sample with no clock, whose length follows from the rate
 			_, err = convert(t, path, Rate(cbr.MinRate))
-			if refusal, ok := errors.AsType[*RateError](err); ok {
+			if refusal, ok := errors.AsType[*RateError](err); ok && had.Length > 0 {
 				least = int64(refusal.Needed)
 			}
 			for _, rate := range []int64{least, 2 * least} {

@@ -133,6 +133,20 @@ func TestStreamThatNoRateFitsPlaysWithAWarningWhoseAdviceWorks(t *testing.T) {
 	accepted(t, converted(t, mended, 2*pacer.Mbps), readTS(t, testkit.ReadFile(t, mended)), 2*pacer.Mbps)
 }
 
+func TestVideoFarBeyondItsLevelPlaysWithAWarning(t *testing.T) {
+	t.Parallel()
+	in := encode(t, "-f lavfi -i testsrc2=s=640x360:r=25,noise=alls=40:allf=t -t 3 -c:v mpeg2video -q:v 2 -g 1")
+	evenflow(t, "relay", in, filepath.Join(t.TempDir(), "out.ts"), "--rate=60M").exits(0).says("PID 256").says("-bufsize")
+}
+
+func TestSoundThatIsFarAheadOfASlideShowIsHeldBack(t *testing.T) {
+	t.Parallel()
+	in := encode(t, "-f lavfi -i testsrc2=s=320x240:r=1/3 -f lavfi -i sine=r=48000 -t 15 -c:v libx264 -c:a aac")
+	if v := readTS(t, converted(t, in, pacer.Mbps)).Judge(1e6); v.Count(tstest.BufferOverflow, tstest.LongWait, tstest.LateFrame) > 0 {
+		t.Error(v.Err())
+	}
+}
+
 // playLive sends a stream through the shaper in virtual time, each packet at its time in the source. At the
 // default latency the test clip only just fits 4.6M, and x264's output differs from one machine to the next.
 func playLive(data []byte, pcrs []tstest.PCR, rate pacer.Bitrate) (out []byte) {

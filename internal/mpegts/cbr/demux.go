@@ -13,6 +13,8 @@ const (
 	scrambledGrace = 200 * millisecond
 	untimedGrace   = second
 
+	// A stream whose time stamps have run on in small steps is believed up to furthestAhead of its clock.
+	furthestAhead = 30 * second
 	// modelError is how far the decoder's clock is allowed to differ from our model of it.
 	modelError = millisecond
 	// A frame that is late in the source, or nearly, is wanted lateCushion before its deadline.
@@ -82,8 +84,8 @@ func (d *demux) admit(a *arrival, at Ticks, r *pcrRecord) {
 	}
 	d.mux.commit(l, l.pushed())
 	// A live frame may need all the pace that any edition of the standards allows.
-	if l.urgent < d.mux.position() && d.live && l.pace.Cost > d.mux.byTarget.cost && tr.stream.Hasten() {
-		tr.classify()
+	if l.urgent < d.mux.position() && d.live && l.newest.pace.Cost > d.mux.byTarget.cost && tr.stream.Hasten() {
+		l.treat(tr.treatment(), false)
 		l.unforced = l.pushed()
 		d.mux.activate(l)
 	}
@@ -109,7 +111,7 @@ func (d *demux) followCounter(tr *track, a *arrival) (step uint8, isDuplicate, o
 	isDuplicate = step < usual && l.entries.Len() > 0 && tr.index >= d.cutIndex && bytes.Equal(l.entries.Back().packet.Payload(), p.Payload())
 	jumped := step != usual && !isDuplicate
 	switch {
-	case tr.index < d.cutIndex && d.cutIndex > 0, jumped && d.isJoined(tr, p):
+	case tr.index < d.cutIndex && d.cutIndex > 0, (jumped || l.ready < l.pushed()) && d.isJoined(tr, p):
 		d.restartTrack(tr)
 		step = usual
 	case jumped && p.Discontinuity():
@@ -141,7 +143,7 @@ func (d *demux) model(tr *track, a *arrival, at Ticks) tstd.Window {
 	}
 	if p.Scrambled() != tr.scrambled {
 		tr.scrambled = p.Scrambled()
-		tr.classify()
+		tr.lane.treat(tr.treatment(), false)
 	}
 	var decode Ticks
 	var stamped bool
@@ -164,7 +166,7 @@ func (d *demux) model(tr *track, a *arrival, at Ticks) tstd.Window {
 	limits := s.Limits()
 	window := s.Put(p, decode, stamped)
 	if s.Limits() != limits {
-		tr.classify()
+		tr.lane.treat(tr.treatment(), true)
 	}
 	return window
 }
@@ -191,7 +193,7 @@ func (d *demux) decodeTime(tr *track, p *mpegts.Packet, at Ticks) (decode Ticks,
 	decode, tr.lastStamp = tr.base.timeOf(stamp, at), tr.lane.pushed()+1
 	// Between PCRs that are far apart, the source time is itself that uncertain.
 	span := d.timeline.span.end.time - d.timeline.span.from
-	least, most := -sameClock-span, sameClock+span
+	least, most := -sameClock-span, min(max(sameClock, tr.margin+denseStep), furthestAhead)+span
 	if !kind.IsMedia() { // decoders show these on arrival if their stamps are unlikely, so many sources give any
 		least, most = -suddenStep-span, span+min(tr.stream.Limits().MaxWait+usualMargin, sameClock)
 	}
@@ -212,10 +214,10 @@ func (d *demux) push(l *lane, a *arrival, at Ticks, w tstd.Window) *entry {
 	target, deadline := at, at+untimedGrace
 	switch {
 	case w.Timed:
-		if e.flags = timed; l.class == light {
+		if e.flags = timed; l.newest.class == light {
 			e.flags |= prompt
 		}
-		deadline = w.Decode - l.pace.Drain() - modelError
+		deadline = w.Decode - l.newest.pace.Drain() - modelError
 		target = min(at, deadline-m.slot-m.guard()-lateCushion)
 		tr.advance = at - target
 	case tr != nil && tr.scrambled:
@@ -234,7 +236,7 @@ func (d *demux) push(l *lane, a *arrival, at Ticks, w tstd.Window) *entry {
 		target, deadline = max(target, min(at, position)), max(deadline, at+lateTolerance+m.guard())
 	}
 	e.target, e.deadline = max(target, e.release), deadline
-	d.advice.add(e, l.early, d.live, 1+int32(a.dropped))
+	d.advice.add(e, l.newest.early, d.live, 1+int32(a.dropped))
 	return e
 }
 
@@ -255,11 +257,11 @@ func (d *demux) fit(tr *track, w tstd.Window, target, deadline Ticks) Ticks {
 		l.unheld = l.pushed()
 	}
 	size := tr.stream.Limits().Size
-	fits, excess := tr.stream.Check(target-l.early, deadline-2*modelError)
+	fits, excess := tr.stream.Check(target-l.newest.early, deadline-2*modelError)
 	if fits {
 		return w.Release
 	}
-	tr.classify()
+	l.treat(tr.treatment(), false)
 	l.unforced = l.pushed()
 	if tr.stream.Limits().Size != size {
 		l.unheld = l.pushed()

@@ -54,12 +54,31 @@ func (d *demux) restartTrack(tr *track) {
 	tr.base, tr.hasLead, tr.advance = nil, false, 0
 }
 
-// flushSections lets the sections go that have not ended, as nothing more will come.
-func (d *demux) flushSections() {
+// holdCutFrames keeps back each frame that a silence of the input has cut, unless some of it has left. It goes whole if the
+// rest comes, and is withdrawn if another source does.
+func (d *demux) holdCutFrames(silence Ticks) {
+	m := d.mux
+	for i := len(m.lanes) - 1; i >= 0 && m.pauses == 0; i-- { // activate may remove the lane
+		l, tr := m.lanes[i], m.lanes[i].track
+		if tr == nil || tr.frame.first < l.left || tr.frame.first >= l.ready || tr.index < d.timeline.lastJoin.index {
+			continue
+		}
+		if step := tr.stamps.usualStep; step > 0 && silence > 2*step && tr.frame.unfinished(true) && l.at(tr.frame.first).is(timed) {
+			m.uncommit(l, tr.frame.first)
+		}
+	}
+}
+
+// flush settles what has been kept back, as nothing more will come. Frames are withdrawn, and sections go if anything still can.
+func (d *demux) flush(sending bool) {
 	for _, tr := range d.timeline.tracks.all {
-		if l := tr.lane; l.ready < l.pushed() {
+		switch l := tr.lane; {
+		case l.ready == l.pushed():
+		case sending && tr.tables != nil:
 			tr.lose()
 			d.mux.commit(l, l.pushed())
+		default:
+			d.closeFrame(tr, false)
 		}
 	}
 }
@@ -100,15 +119,13 @@ func (d *demux) cut(from Ticks) (end Ticks) {
 
 // cutLane keeps a lane's entries up to the first frame from a source time on, and returns the last decoding time among them.
 func (d *demux) cutLane(l *lane, from Ticks) (end Ticks) {
-	l.byTarget.tightest.Truncate(0)
-	l.byDeadline.tightest.Truncate(0)
 	end, place := always, l.left
 	for ; place < l.ready; place++ {
 		e := l.at(place)
 		if e.source >= from && (from == always || e.packet.PayloadUnitStart() || !e.is(timed) || e.source >= from+maxEarly) {
 			break
 		}
-		if d.mux.count(l, place, e); e.is(timed) {
+		if d.mux.count(e); e.is(timed) {
 			end = max(end, e.decode)
 		}
 	}
@@ -120,8 +137,12 @@ func (d *demux) cutLane(l *lane, from Ticks) (end Ticks) {
 		tr.lose()
 		tr.lastStamp, tr.lastScrambled = min(tr.lastStamp, place), min(tr.lastScrambled, place)
 	}
+	l.unready(place)
+	for i := range l.older {
+		l.older[i].end = min(l.older[i].end, place)
+	}
 	l.entries.Truncate(int(place - l.left))
-	l.ready, l.unheld, l.unforced = place, min(l.unheld, place), min(l.unforced, place)
+	l.unheld, l.unforced = min(l.unheld, place), min(l.unforced, place)
 	return end
 }
 

@@ -85,6 +85,9 @@ type intakeClock struct {
 	stepCount  int64 // packets in that step
 	dense      bool  // PCRs or frames were close together in that step
 	flagged    bool  // the discontinuity_indicator has been set since
+	// The first PCR of its time base.
+	firstPCR   Ticks
+	firstIndex int64
 
 	// What the time stamps of its streams have done since then.
 	interval  int64 // names this stretch, for stampHistory
@@ -126,6 +129,7 @@ func (in *intake) push(arrived pacer.Time, p *mpegts.Packet) {
 	}
 	if hasPCR {
 		in.notePCR(in.clockOn(tr), a, pcr)
+		in.dismissLeaps(tr.own)
 	} else if tr.own != nil && p.Discontinuity() {
 		tr.own.flagged = true // it speaks of the PID's next PCR
 	}
@@ -185,6 +189,16 @@ func (in *intake) notePCR(c *clock, a *arrival, pcr Ticks) {
 	}
 }
 
+// dismissLeaps stops waiting for a discontinuity on the clocks that have stopped since the given one's time base began.
+// Their streams have leapt to that one.
+func (in *intake) dismissLeaps(c *clock) {
+	for _, old := range in.clocks {
+		if old.pcrIndex < c.firstIndex && !old.hasSuspect && c.pcr-c.firstPCR > old.longestUsualStep() {
+			old.leapIndex = noIndex
+		}
+	}
+}
+
 // follows reports whether a PCR is plainly the next of its clock's time base.
 func (in *intake) follows(c *clock, r *pcrRecord) bool {
 	step := r.pcr - c.pcr
@@ -224,6 +238,8 @@ func (c *intakeClock) accept(r *pcrRecord, v verdict) {
 		step := r.pcr - c.pcr
 		r.afterGap = (step > c.longestUsualStep() || step > denseStep) && c.covered < step/2
 		c.prior, c.step, c.stepCount, c.dense = c.pcr, step, r.index-c.pcrIndex, step <= denseStep/2 || c.covered >= step/2
+	} else { // another source may have its PCRs further apart
+		c.firstPCR, c.firstIndex, c.dense = r.pcr, r.index, false
 	}
 	c.known, c.pcr, c.pcrIndex, c.pcrArrived = true, r.pcr, r.index, r.arrived
 	c.interval, c.covered, c.leap, c.leapIndex = r.index+1, 0, 0, noIndex

@@ -21,6 +21,9 @@ func anyClip(t *rapid.T) [][]byte {
 	s.Clock = rapid.SampledFrom([]int64{0, 5000, 50_000}).Draw(t, "clock") * tstest.Second
 	s.Margin = rapid.SampledFrom([]int64{400, 700}).Draw(t, "margin") * tstest.Second / 1000
 	s.AudioFrames = rapid.IntRange(1, 10).Draw(t, "audio frames")
+	if rapid.Bool().Draw(t, "PIDs swapped") {
+		s.VideoPID, s.AudioPID = s.AudioPID, s.VideoPID
+	}
 	return air(tstest.NewBroadcast(s), rapid.IntRange(30, 70).Draw(t, "frames"), gop(pacer.Mbps))
 }
 
@@ -47,6 +50,56 @@ func TestJoinsAreClean(t *testing.T) {
 		}
 		if err := out.Keeps(read(t, slices.Concat(all...))); err != nil {
 			t.Fatal(err)
+		}
+	})
+}
+
+func TestEachSideOfAJoinKeepsItsOwnDecoderLimits(t *testing.T) {
+	b, s := service()
+	s.VideoType = tstest.MPEG2Video // which may have 15 Mb/s, and the H.264 after it only 12
+	r := newRig(File, 20*pacer.Mbps).play(air(b, 100, steady(bytesAt(14*pacer.Mbps))))
+	b, _ = service()
+	r.play(air(b, 50, gop(pacer.Mbps))).finish()
+	r.judged(t, read(t, r.out), tstest.PTSError)
+}
+
+func TestRadioAfterTelevisionIsOneJoin(t *testing.T) {
+	b, _ := service()
+	data := air(b, 50, gop(pacer.Mbps))
+	b, s := service()
+	s.VideoPID, s.AudioPID, s.AudioFrames = 0, s.VideoPID, 15
+	r := newRig(File, 2*pacer.Mbps).play(data).play(air(b, 100, steady(0))).finish()
+	if out := read(t, r.out); out.Breaks != 1 {
+		t.Fatalf("%d discontinuities", out.Breaks)
+	}
+}
+
+func TestFrameThatASilenceCutsWaitsForItsRestOrIsLeftOut(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		b, s := service()
+		s.AudioPID = 0
+		first, frame := air(b, 61, steady(3000)), b.Frame(nil, 3000)
+		cut := rapid.IntRange(1, 15).Draw(t, "packets before the silence") * mpegts.PacketSize
+		r := newRig(Input(rapid.IntRange(0, 1).Draw(t, "input")), 2*pacer.Mbps, func(c *Config) { c.Fill = rapid.Bool().Draw(t, "fill") }).play(first)
+		r.put(frame[:cut])
+		silence := rapid.IntRange(10, 100).Draw(t, "frames of silence")
+		r.wait(time.Duration(silence) * tstest.FrameInterval)
+		var rest [][]byte
+		lost := uint64(cut / mpegts.PacketSize)
+		switch rapid.SampledFrom([]string{"the rest", "a restart", "nothing"}).Draw(t, "what follows") {
+		case "the rest":
+			rest, lost = air(b, silence+50, steady(3000)), 0
+			r.put(slices.Concat(frame[cut:], slices.Concat(rest[:silence]...)))
+			r.play(rest[silence:])
+		case "a restart":
+			b, s = service()
+			s.AudioPID, s.Clock = 0, 0
+			rest = air(b, 50, steady(3100))
+			r.play(rest)
+		}
+		r.judged(t, read(t, r.finish().out), tstest.PTSError)
+		if s := r.Stats(); s.Incomplete != lost || s.Queued+s.LateFrames > 0 || !wholeUnits(r.out, slices.Concat(slices.Concat(first...), frame, slices.Concat(rest...)), 0x100) {
+			t.Fatalf("want %d packets left out, and only whole frames: %+v", lost, s)
 		}
 	})
 }
@@ -138,6 +191,15 @@ func TestReplacedInputJoinsCleanlyAndSoon(t *testing.T) {
 			t.Fatalf("the new input went on air after %v, or not whole", wait)
 		}
 	})
+}
+
+func TestWhatWasReadAheadOfAReplacedFileDoesNotHastenItsEnd(t *testing.T) {
+	b, s := service()
+	s.VideoType, s.MPEG2Buffer = tstest.MPEG2Video, 60_000
+	r := newRig(File, 3*pacer.Mbps).play(air(b, 400, gop(pacer.Mbps)))
+	r.Replace()
+	b, _ = service()
+	r.judged(t, read(t, r.play(air(b, 100, gop(pacer.Mbps))).finish().out), tstest.PTSError)
 }
 
 func TestAnyOtherChangeOfSettingsLosesNothing(t *testing.T) {

@@ -1,6 +1,8 @@
 package cbr
 
 import (
+	"slices"
+
 	"evenflow/internal/mpegts"
 	"evenflow/internal/mpegts/tstd"
 	"evenflow/internal/ring"
@@ -62,6 +64,19 @@ const (
 	bulk               // video, and scrambled packets of any unknown kind
 )
 
+// treatment is how a lane's packets are sent. It follows from what they carry.
+type treatment struct {
+	class class
+	early Ticks // how long before their target they may go
+	pace  tstd.Pace
+}
+
+// treatedSpan is the treatment of the entries before a place.
+type treatedSpan struct {
+	treatment
+	end int64
+}
+
 // lane is the queue of one PID. Its packets leave in order.
 type lane struct {
 	track *track // nil for the lane that untracked PIDs share
@@ -76,10 +91,10 @@ type lane struct {
 
 	byTarget, byDeadline backlog
 
-	class  class
-	early  Ticks // how long before their target its packets may go
-	pace   tstd.Pace
-	buffer *tstd.TransportBuffer
+	treatment               // of the head
+	newest    treatment     // of the entries that are added now
+	older     []treatedSpan // while it holds entries from before its content changed
+	buffer    *tstd.TransportBuffer
 	// The decoder's limits were raised for entries before these places. Those before
 	// unheld have no release time, and those before unforced never overflow a buffer to be in time.
 	unheld, unforced int64
@@ -156,6 +171,9 @@ func (l *lane) awaited() *lane {
 
 // refresh finds the head, and when it has to go. guard allows for the slots that other lanes will take.
 func (l *lane) refresh(guard Ticks) {
+	if len(l.older) > 0 {
+		l.treatHead()
+	}
 	switch {
 	case l.repeats.Len() > 0:
 		l.head, l.due, l.urgent = l.repeats.At(0), always, never
@@ -170,6 +188,41 @@ func (l *lane) refresh(guard Ticks) {
 		if l.left < l.unforced {
 			l.urgent = never
 		}
+	}
+}
+
+// treat sets the treatment of the entries to come. Unless the content has changed, it holds for those that are like them too.
+func (l *lane) treat(t treatment, changed bool) {
+	const mostChanges = 16
+	if changed && t != l.newest && len(l.older) < mostChanges {
+		l.older = append(l.older, treatedSpan{l.newest, l.pushed()})
+	}
+	l.newest = t
+	l.treatHead()
+}
+
+func (l *lane) treatHead() {
+	l.older = slices.DeleteFunc(l.older, func(s treatedSpan) bool { return s.end <= l.left })
+	if l.treatment = l.newest; len(l.older) > 0 {
+		l.treatment = l.older[0].treatment
+	}
+}
+
+func (l *lane) addToBacklogs(place int64, e *entry) {
+	l.byTarget.add(place, e.target-e.work)
+	l.byDeadline.add(place, e.deadline-e.work)
+}
+
+// unready keeps the entries from a place on from leaving, and from hastening those before them.
+func (l *lane) unready(from int64) {
+	if from == l.ready {
+		return
+	}
+	l.ready, l.work = from, l.at(from).work
+	l.byTarget.tightest.Truncate(0)
+	l.byDeadline.tightest.Truncate(0)
+	for place := l.left; place < from; place++ {
+		l.addToBacklogs(place, l.at(place))
 	}
 }
 

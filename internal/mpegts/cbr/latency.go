@@ -35,13 +35,20 @@ type latencyControl struct {
 // leadOf returns how far a PCR's source time was ahead of the output when it came.
 func (s *Shaper) leadOf(r reading) Ticks { return r.time - s.sourceTimeAt(r.arrived) }
 
+// leastLead returns the lead of the span that has just been planned. If it came in one lump, that is its first packet's.
+func (s *Shaper) leastLead() Ticks {
+	t := &s.timeline
+	first := t.pending.At(0)
+	return min(s.leadOf(t.span.end), s.leadOf(reading{time: t.span.timeOf(first), arrived: first.arrived}))
+}
+
 // follow takes the end of a span that has just been planned as a reading of the source's clock.
 // It reports false if it has discarded all that was queued.
 func (s *Shaper) follow(now pacer.Time, r reading, live bool) bool {
 	latency := s.clock.latency
-	s.resumeAt(r)
-	switch lead := s.leadOf(r); {
-	case s.Input == Network && lead > s.leadLimit(now):
+	s.resumeAt(s.leastLead())
+	switch lead := s.leastLead(); {
+	case s.Input == Network && s.leadOf(r) > s.leadLimit(now):
 		s.discardBacklog(now)
 		return false
 	case s.state != sending || s.recentlyFull():
@@ -76,11 +83,11 @@ func (s *Shaper) forgetOldPeaks() {
 }
 
 // resumeAt gives the first packets after the output has stopped just the latency, be that more or less than there was.
-func (s *Shaper) resumeAt(r reading) {
+func (s *Shaper) resumeAt(lead Ticks) {
 	if !s.stopped {
 		return
 	}
-	shortfall := s.clock.latency - s.leadOf(r)
+	shortfall := s.clock.latency - lead
 	if shortfall > s.clock.latency/2 {
 		s.stats.Slips++
 	}

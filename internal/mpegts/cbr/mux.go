@@ -83,21 +83,31 @@ func (m *mux) guard() Ticks { return 2 * m.slot }
 func (m *mux) commit(l *lane, end int64) {
 	cost := m.byTarget.cost
 	if !m.software {
-		cost = max(cost, l.pace.Cost)
+		cost = max(cost, l.newest.pace.Cost)
 	}
 	for ; l.ready < end; l.ready++ {
 		e := l.at(l.ready)
 		e.work = l.work
 		l.work += cost
-		m.count(l, l.ready, e)
+		l.addToBacklogs(l.ready, e)
+		m.count(e)
 	}
 	m.activate(l)
 }
 
+// uncommit undoes commit from a place on.
+func (m *mux) uncommit(l *lane, from int64) {
+	for place := from; place < l.ready; place++ {
+		if e := l.at(place); !e.is(withdrawn) {
+			m.uncount(e)
+		}
+	}
+	l.unready(from)
+	m.activate(l)
+}
+
 // count takes an entry into account in looking ahead.
-func (m *mux) count(l *lane, place int64, e *entry) {
-	l.byTarget.add(place, e.target-e.work)
-	l.byDeadline.add(place, e.deadline-e.work)
+func (m *mux) count(e *entry) {
 	if !e.is(withdrawn) {
 		m.byTarget.add(e.target, m.position())
 		m.byDeadline.add(e.outBy(), m.position())
@@ -241,7 +251,7 @@ func (m *mux) roomAt(l *lane) Ticks {
 // wouldBeLate reports whether a frame of a lane will be late unless first, which is it or what it waits for, sends now.
 func (m *mux) wouldBeLate(l, first *lane) bool {
 	position := m.position()
-	if first != l && m.pauses > 0 { // the output can pause at the join instead
+	if (first != l || len(l.older) > 0) && m.pauses > 0 { // the output can pause at the join instead
 		return false
 	}
 	if l.urgent <= position {

@@ -61,6 +61,34 @@ func TestSegmentsPlayWithoutAHoleOnceThePatternIsSeen(t *testing.T) {
 	})
 }
 
+// A live slide show's multiplexer holds the sound back until the next picture, which has the only PCR.
+func TestLumpsThatEndInTheirOnlyPCRLoseNothing(t *testing.T) {
+	for _, frames := range []int{15, 25, 50, 125} {
+		b, s := service()
+		b.TableEvery = frames
+		videoPID, r := s.VideoPID, newRig(Network, pacer.Mbps)
+		var data [][]byte
+		for lump := range 6 {
+			var part []byte
+			for i := range min(lump, 1)*(frames-1) + 1 {
+				for p := range slices.Chunk(b.Frame(nil, 3000), mpegts.PacketSize) {
+					if pid := uint16((*mpegts.Packet)(p).PID()); pid != videoPID || lump == 0 || i == frames-1 {
+						part = append(part, p...)
+					}
+				}
+			}
+			data = append(data, part)
+			r.put(part)
+			r.wait(time.Duration(frames) * tstest.FrameInterval)
+		}
+		out := read(t, r.finish().out)
+		r.judged(t, out, tstest.PTSError, tstest.PIDError, tstest.ContinuityError)
+		if s := r.Stats(); out.Breaks > 1 || s.LateFrames+s.Overflows+s.Overflow > 0 || out.Keeps(read(t, slices.Concat(data...))) != nil {
+			t.Errorf("a picture every %d frames: %d discontinuities: %+v", frames, out.Breaks, s)
+		}
+	}
+}
+
 func TestStallOfOurOwnLosesNothing(t *testing.T) {
 	for _, c := range []struct {
 		input  Input

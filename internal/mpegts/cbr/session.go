@@ -107,7 +107,9 @@ func (s *Shaper) Replace() {
 // End notes that no more will be Put. What is queued still leaves at its time.
 func (s *Shaper) End() {
 	s.framer.Flush(s.accept)
-	s.ended, s.mux.peaksUntil = true, always
+	if s.ended, s.mux.peaksUntil = true, always; s.state == idle {
+		s.demux.flush(false)
+	}
 	if s.Input != Network && s.stats.Received == 0 && !s.cut {
 		s.err = ErrNotTS
 	}
@@ -212,8 +214,10 @@ func (s *Shaper) firstSend() Ticks {
 func (s *Shaper) start(now pacer.Time) {
 	first := s.firstSend()
 	switch {
-	case first == never && s.queued() == 0:
-		s.state = idle
+	case !s.hasWork():
+		if s.state = idle; s.ended {
+			s.demux.flush(false)
+		}
 	case first == never, s.startTime() > now:
 	case s.Input == Network && s.verbatim == nil:
 		s.startSending(now, s.sourceTimeAt(now))
@@ -237,6 +241,9 @@ func (s *Shaper) startSending(now pacer.Time, position Ticks) {
 	}
 }
 
+// hasWork reports whether anything is queued, other than frames and sections that wait for their ends.
+func (s *Shaper) hasWork() bool { return s.queued() > s.mux.queued || len(s.mux.lanes) > 0 }
+
 // stops ends the output if the input has ended or stopped, and reports whether it did.
 func (s *Shaper) stops(now pacer.Time) bool {
 	over := s.ended || s.stopping
@@ -246,10 +253,10 @@ func (s *Shaper) stops(now pacer.Time) bool {
 	if s.Fill && !over {
 		return false
 	}
-	if s.verbatim == nil && s.mux.queued > 0 {
-		s.demux.flushSections()
+	if over && s.mux.queued > 0 {
+		s.demux.flush(true)
 	}
-	if s.queued() > 0 || s.mux.pauses > 0 {
+	if s.hasWork() {
 		return false
 	}
 	s.state, s.timeline.onAir = idle, false

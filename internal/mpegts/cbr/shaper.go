@@ -47,7 +47,8 @@ func NewShaper(c Config) *Shaper {
 	s := &Shaper{framer: mpegts.NewFramer(), advice: advice{demand: meter.NewDemand()}}
 	s.timeline.tracks, s.mux.stats, s.accept = &s.tracks, &s.stats, s.take
 	s.demux = demux{timeline: &s.timeline, mux: &s.mux, stats: &s.stats, advice: &s.advice, shared: s.tracks.pools.newLane()}
-	s.demux.shared.class, s.timeline.frontierIndex = data, -1
+	s.demux.shared.treat(treatment{class: data}, false)
+	s.timeline.frontierIndex = -1
 	s.fullAt, s.mux.nextChores, s.mux.peaksUntil, s.mux.overload.troubled = always, always, always, always
 	if c.Rate == 0 {
 		s.verbatim = &verbatim{}
@@ -199,7 +200,7 @@ func (s *Shaper) plan(now pacer.Time) bool {
 		s.verbatim.measure(t, s.Input == Network)
 	}
 	if t.span.guessed {
-		s.resumeAt(t.span.end)
+		s.resumeAt(s.leastLead())
 		return true
 	}
 	if u.live && !s.ended {
@@ -237,6 +238,9 @@ func (s *Shaper) Next(at pacer.Time) (datagram []byte, timestamp uint32) {
 		return nil, 0
 	}
 	s.coverLateInput()
+	if silence := at.Sub(s.heard); silence > s.patience() && s.stats.Live && !s.ended && s.timeline.pending.Len() == 0 {
+		s.demux.holdCutFrames(mpegts.TicksIn(silence))
+	}
 	m := &s.mux
 	m.sentAt, m.trueDelay = at, s.stats.Live || m.trueDelay && s.Input == Pipe && s.clock.everSettled
 	timestamp, count := uint32(m.now/mpegts.TicksPerStamp), s.Packets

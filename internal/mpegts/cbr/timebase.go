@@ -32,7 +32,7 @@ func (d *demux) seamOf(tr *track) seam {
 	return d.timeline.lastJoin
 }
 
-// isJoined reports whether a track's next packet, whose counter has jumped, is the first from another source.
+// isJoined reports whether a track's next packet, which may not go on from its last, is the first from another source.
 // Where that cannot be told from loss, it is so only between two whole frames.
 func (d *demux) isJoined(tr *track, p *mpegts.Packet) bool {
 	s := d.seamOf(tr)

@@ -68,6 +68,14 @@ type span struct {
 	count   int64
 }
 
+// timeOf returns the source time of one of the span's packets.
+func (s *span) timeOf(a *arrival) Ticks {
+	if s.byArrival {
+		return max(min(s.end.time-mpegts.TicksIn(s.end.arrived.Sub(a.arrived)), s.end.time), s.from)
+	}
+	return max(s.end.time-Ticks(float64(s.end.index-a.index)*s.perPacket+0.5), s.from)
+}
+
 // urgency says how long packets may wait for a PCR to time them, and how they are timed without one.
 type urgency struct {
 	// forced is set if the oldest packet can wait no longer, and final if no more will come.
@@ -97,12 +105,7 @@ type scanClock struct {
 // They are valid until the next push.
 func (t *timeline) next() (a *arrival, at Ticks, r *pcrRecord) {
 	a, s := t.pending.At(0), &t.span
-	if s.byArrival {
-		at = min(s.end.time-mpegts.TicksIn(s.end.arrived.Sub(a.arrived)), s.end.time)
-	} else {
-		at = s.end.time - Ticks(float64(s.end.index-a.index)*s.perPacket+0.5)
-	}
-	t.frontier, t.frontierIndex = max(at, s.from), a.index
+	t.frontier, t.frontierIndex = s.timeOf(a), a.index
 	if t.pcrs.Len() > 0 && t.pcrs.At(0).place == t.taken && t.pcrs.At(0).clock != nil {
 		r = t.pcrs.At(0)
 		t.pcrs.PopFront()

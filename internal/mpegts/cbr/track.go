@@ -101,26 +101,23 @@ func (t *tracks) get(pid mpegts.PID, index int64) *track {
 
 func (tr *track) setKind(k tstd.Kind) {
 	tr.stream.SetKind(k)
-	tr.classify()
+	tr.lane.treat(tr.treatment(), true)
 }
 
-// classify tells the lane how its packets are to be treated.
-func (tr *track) classify() {
-	l, kind := tr.lane, tr.stream.Kind()
-	switch l.pace = tr.stream.Pace(); {
+// treatment returns how the track's packets are to be sent, by what they carry now.
+func (tr *track) treatment() treatment {
+	t, kind := treatment{pace: tr.stream.Pace()}, tr.stream.Kind()
+	switch {
 	case kind.IsMedia() && !kind.IsVideo() && !tr.scrambled:
-		l.early = maxEarlyAudio
+		t.early = maxEarlyAudio
 	case kind.HasFrames(), tr.scrambled:
-		l.early = maxEarly
-	default:
-		l.early = 0
+		t.early = maxEarly
 	}
 	switch {
 	case kind.IsVideo(), kind == tstd.Data && tr.scrambled:
-		l.class = bulk
+		t.class = bulk
 	case kind == tstd.Data || kind == tstd.ServiceInformation:
-		l.class = data
-	default:
-		l.class = light
+		t.class = data
 	}
+	return t
 }

@@ -85,7 +85,12 @@ const (
 )
 
 // loosen raises one limit by one step, and returns the excess if that goes beyond the standards.
-func (a *allowance) loosen(sizeIsCause bool) Excess {
+// Video that is beyond even its level has no decoder to be fitted to, so its limits are lifted.
+func (a *allowance) loosen(sizeIsCause bool) (excess Excess) {
+	excess = TooFast
+	if sizeIsCause {
+		excess = TooLarge
+	}
 	switch {
 	case !sizeIsCause && a.Leak != a.compliant.Leak:
 		a.Leak = a.compliant.Leak
@@ -93,12 +98,17 @@ func (a *allowance) loosen(sizeIsCause bool) Excess {
 	case sizeIsCause && a.Size != a.compliant.Size:
 		a.Size = a.compliant.Size
 		return None
+	case sizeIsCause && a.Size < a.usualSize:
+		a.Size = a.usualSize
+	case a.usualSize > 0:
+		a.Size, a.Leak = hugeSize, hugeLeak
+		a.compliant.Leak = a.Leak
 	case sizeIsCause:
-		a.Size = min(max(2*a.Size, a.usualSize), hugeSize)
-		a.compliant.Size = a.Size
-		return TooLarge
+		a.Size = min(2*a.Size, hugeSize)
+	default:
+		a.Leak = min(2*a.Leak, hugeLeak)
+		a.compliant.Leak = a.Leak
 	}
-	a.Leak = min(2*a.Leak, hugeLeak)
-	a.compliant.Leak = a.Leak
-	return TooFast
+	a.compliant.Size = max(a.compliant.Size, a.Size)
+	return excess
 }

@@ -83,8 +83,11 @@ func (s *Stream) Pace() Pace { return s.pace }
 // End returns when the frame after the newest would be decoded. Until one has had a time, that is about Always.
 func (s *Stream) End() mpegts.Ticks { return s.decode + cmp.Or(s.duration, s.meanSpacing) }
 
-// SetKind says what the stream carries from now on. What is in the buffer stays.
+// SetKind says what the stream carries from now on. What is in the buffer stays, unless that was another decoder's.
 func (s *Stream) SetKind(k Kind) {
+	if s.kind.IsVideo() != k.IsVideo() {
+		s.Empty()
+	}
 	s.kind, s.duration, s.audio, s.video.last = k, 0, audioFramer{}, s.video.last[:0]
 	s.declared = k.initial()
 	s.enforce(s.declared)
@@ -242,9 +245,10 @@ func (s *Stream) Check(earliest, deadline mpegts.Ticks) (fits bool, excess Exces
 	}
 	// Where either limit could be the cause, a leak that the standards leave open is tried first.
 	sizeIsCause := s.full && (s.release > deadline || s.release > earliest && s.limits.Leak == s.limits.compliant.Leak)
+	size := s.limits.Size
 	excess = s.limits.loosen(sizeIsCause)
 	s.enforce(s.limits)
-	if sizeIsCause {
+	if s.limits.Size != size || sizeIsCause {
 		s.release = Always
 	}
 	s.soonest = Always

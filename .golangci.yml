@@ -22,7 +22,7 @@ linters:
     depguard:
       rules:
         libraries:
-          files: ["**/pacer/*.go", "**/rtp/*.go", "**/internal/{ring,choice,takeover,meter,media,textfile}/*.go", "!$test"]
+          files: ["**/pacer/*.go", "**/rtp/*.go", "**/internal/{ring,choice,takeover,meter,media,textfile,words}/*.go", "!$test"]
           list-mode: lax
           allow: [evenflow/pacer, evenflow/rtp, evenflow/internal/ring]
           deny: [&upward {pkg: evenflow/, desc: "imports point down the table in docs/architecture.md"}]
@@ -40,7 +40,8 @@ linters:
           files: ["**/internal/{ingress,shape,egress,stats}/*.go", "!$test"]
           list-mode: lax
           allow: [evenflow/pacer, evenflow/rtp, evenflow/internal/ring, evenflow/internal/choice, evenflow/internal/takeover,
-                  evenflow/internal/meter, evenflow/internal/media, evenflow/internal/datagram, evenflow/internal/mpegts, evenflow/internal/stats]
+                  evenflow/internal/meter, evenflow/internal/media, evenflow/internal/datagram, evenflow/internal/mpegts, evenflow/internal/stats,
+                  evenflow/internal/words]
           deny: [*upward, *locks]
         machine:
           files: ["**/internal/{timer,socket,engine}/*.go", "!$test"]

@@ -25,6 +25,8 @@ type (
 	OutputStats = stats.Output
 	// TSStats is the state of a transport stream, counted in 188-byte packets.
 	TSStats = cbr.Stats
+	// MonitorStats is what the checks of ETSI TR 101 290 have found in a transport stream's input and output.
+	MonitorStats = stats.Monitor
 	// RTCPStats counts RTCP datagrams, which are in no other count.
 	RTCPStats = stats.RTCP
 	// ViewerStats counts over all the viewers of a whep:// output.

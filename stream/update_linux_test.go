@@ -38,6 +38,7 @@ func limits(s *Stream) (found []string) {
 			walk(path, v.Elem())
 		case v.Kind() == reflect.Interface && !v.IsNil():
 			walk(path+"("+v.Elem().Type().String()+")", v.Elem())
+		case strings.HasSuffix(path, ".monitors"): // all that they hold is learned from the input
 		case v.Kind() == reflect.Struct:
 			for i := range v.NumField() {
 				walk(path+"."+v.Type().Field(i).Name, v.Field(i))

@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 
-	"evenflow/internal/probe"
 	"evenflow/internal/testkit"
-	"evenflow/pacer"
 )
 
 // inBrowser runs body with Chromium, in a network of its own that leads nowhere.
@@ -77,6 +77,29 @@ func (b tab) plays() {
 	b.shows(inbound("video", "framesDecoded")+" > 20 + "+b.eval(inbound("video", "framesDecoded")), "true")
 	b.shows(inbound("audio", "totalSamplesReceived")+" - "+inbound("audio", "concealedSamples")+" > 24000", "true")
 	b.shows(`[...await connection.getStats()].filter(([, s]) => s.type === "remote-outbound-rtp").length > 0`, "true")
+}
+
+// readsWell checks that the page fits a phone and a desktop, by day and by night, and keeps a picture of each if asked to.
+func (b tab) readsWell(name string) {
+	b.t.Helper()
+	for _, width := range []int64{390, 1280} {
+		for _, scheme := range []string{"dark", "light"} {
+			b.resize(width, 1500-width/3)
+			_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+			testkit.Must(b.t, err)
+			b.shows(`getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128 ? "dark" : "light"`, scheme)
+			b.shows(`document.documentElement.scrollWidth <= innerWidth`, "true")
+			b.shows(`[...document.querySelectorAll("body *")].every(e => parseFloat(getComputedStyle(e).fontSize) >= 12) && !document.querySelector("svg text")`, "true")
+			b.picture(fmt.Sprint(name, "-", width, "-", scheme))
+		}
+	}
+	if text := b.eval("document.body.innerText"); regexp.MustCompile(`(^|\s)1 [a-z]{3,}s\b|undefined|NaN|\bnull\b[^;]`).MatchString(text) {
+		b.t.Errorf("the page reads:\n%s", text)
+	}
+}
+
+func (b tab) resize(width, height int64) {
+	testkit.Must(b.t, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, height)))
 }
 
 // picture keeps a picture of the page, if asked to, for a person to look at.
@@ -183,30 +206,5 @@ func TestFFmpegPublishesByWHIP(t *testing.T) {
 		if all := metrics + api + s.stderr(); !strings.Contains(metrics, `evenflow_viewers{stream="cam"} 1`) || strings.Contains(all, "sesame") || strings.Contains(all, "peekaboo") {
 			t.Error(all)
 		}
-	})
-}
-
-func TestStatusPageWithTwoHundredStreams(t *testing.T) {
-	inBrowser(t, func(open func(string) tab) {
-		config := loopTable("news", 3000, `rate = "4M"`) + loopTable("<img src=x> sport", 3004, `rate = "2M"`) +
-			streamTable("studio", "udp://239.1.1.1:5000?iface=none0", "udp://127.0.0.1:9", `rate = "8M"`)
-		for i := range uint16(197) {
-			config += loopTable(fmt.Sprint("channel ", i), 3008+4*i, `rate = "1M"`)
-		}
-		s := startService(t, config)
-		encoder, e := testkit.NewPeer(t, 0), probe.NewEncoder(4*pacer.Mbps, 4, 1250)
-		testkit.NewPeer(t, 3002)
-		repeat(t, probe.FrameInterval, func() { e.Frame(func(p []byte) { encoder.Send(3000, p); encoder.Send(3004, p) }) })
-
-		page := open(s.url)
-		page.shows(`$("#summary").textContent`, "1 sending, 1 degraded, 1 down, 197 waiting")
-		page.shows(`$("main").innerText`, "this input needs a rate of")
-		page.shows(`$("canvas").getContext("2d").getImageData(0, 0, 30, 168).data.some((v, i) => i % 4 === 0 && v === 0xd9)`, "true")
-		page.shows(`[document.images.length, cards.size, inView.size < 20]`, "0,200,true")
-		page.picture("status")
-		page.eval(`$("#troubled").click()`)
-		page.shows(`document.querySelectorAll("article:not([hidden])").length + "."`, "2.")
-		s.signal(os.Interrupt).exits(0)
-		page.shows(`$("#trouble").textContent`, "does not answer")
 	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"evenflow/internal/analysis"
 	"evenflow/internal/mpegts/cbr"
 	"evenflow/internal/testkit"
 	"evenflow/internal/tstest"
@@ -49,6 +51,11 @@ func accepted(t *testing.T, data []byte, source *tstest.Stream, rate pacer.Bitra
 	testkit.Must(t, out.Constant(source, int64(rate)))
 	v := out.Judge(int64(rate))
 	testkit.Must(t, v.Err())
+	// The product's own monitor must agree.
+	result, err := analysis.Read(t.Context(), "", bytes.NewReader(data), analysis.Options{})
+	if testkit.Must(t, err); len(result.Flows[0].TS.Errors) > 0 {
+		t.Errorf("analyze finds %+v", result.Flows[0].TS.Errors)
+	}
 	return v
 }
 

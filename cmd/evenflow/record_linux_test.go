@@ -144,8 +144,8 @@ func TestRecordingDaemonStaysOnAirThroughReloadsRestartsAndAFullDisk(t *testing.
 			return recordingTable(fmt.Sprint("packets ", random.IntN(2)), c.port, more+`mode = "`+[]string{"auto", "packets"}[random.IntN(2)]+`"`, disk+"/all.pcap", disk+"/%M%S.pcap") +
 				recordingTable(fmt.Sprint("ts ", random.IntN(2)), ts, more, disk+"/all.ts", disk+"/%M%S.ts")
 		}
-		s, programme, tsReceiver := startService(t, config()), tstest.NewProgramme(256), testkit.NewPeer(t, ts+2)
-		repeat(t, tstest.FrameInterval, func() { c.encoder.Send(ts, programme.Frame(nil, 7)) })
+		s, broadcast, tsReceiver := startService(t, config()), tstest.NewBroadcast(tstest.NewService(1)), testkit.NewPeer(t, ts+2)
+		repeat(t, tstest.FrameInterval, func() { c.encoder.Send(ts, broadcast.Frame(nil, 700)) })
 		onAir := func() {
 			for range 20 {
 				c.pass(2)

@@ -157,9 +157,9 @@ func TestStreamThatTurnsOutConstantIsHeldBackAlone(t *testing.T) {
 	streams := loopTable("late", second, `rate = "2M"`) + loopTable("sure", first, "rate = \"2M\"\nmode = \"ts\"")
 	s := startService(t, "[link]\nrate = \"4M\"\n"+streams)
 	s.says("may be held back")
-	encoder, p := testkit.NewPeer(t, 0), tstest.NewProgramme(256)
+	encoder, b := testkit.NewPeer(t, 0), tstest.NewBroadcast(tstest.NewService(1))
 	repeat(t, tstest.FrameInterval, func() {
-		frame := p.Frame(nil, 7)
+		frame := b.Frame(nil, 700)
 		encoder.Send(second, frame)
 		encoder.Send(first, frame)
 	})
@@ -319,5 +319,27 @@ func TestSystemdIsToldAndTheUnitIsValid(t *testing.T) {
 	unit := strings.ReplaceAll(string(testkit.ReadFile(t, "../../packaging/evenflow.service")), "/usr/bin/evenflow", os.Args[0])
 	if said := command(t, "systemd-analyze", "verify", "--man=no", writeFile(t, "evenflow.service", unit)).start().exits(0).stderr(); strings.Contains(said, "evenflow") {
 		t.Error(said)
+	}
+}
+
+func TestErrorsOfAStreamReachTheLogTheEventsAndTheMetrics(t *testing.T) {
+	t.Parallel()
+	port := testkit.Port(t)
+	s := startService(t, loopTable("a", port, `rate = "2M"`)+loopTable("b", testkit.Port(t), `rate = "2M"`))
+	sendService(t, port, func(n int) bool { return n == 50 })
+	s.says("Continuity_count_error in the input, on PID 256").says("Continuity_count_error on air, on PID 256")
+	_, metrics := s.get("/metrics")
+	for _, side := range []string{"input", "output"} {
+		if want := fmt.Sprintf("evenflow_ts_%s_errors_total{check=\"Continuity_count_error\",stream=\"a\"} ", side); !strings.Contains(metrics, want) || strings.Contains(metrics, want+"0") {
+			t.Errorf("no errors in %s", want)
+		}
+	}
+	for query, want := range map[string]bool{"": true, "?stream=a": true, "?stream=b": false} {
+		if _, events := s.get("/api/events" + query); strings.Contains(events, `"kind":"output_error"`) != want || !strings.Contains(events, `"kind":"started"`) {
+			t.Errorf("%q gives %s", query, events)
+		}
+	}
+	if status, _ := s.get("/api/events?stream=c"); status != http.StatusNotFound {
+		t.Error(status)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"evenflow/internal/capture"
 	"evenflow/internal/mpegts"
+	"evenflow/internal/mpegts/monitor"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -299,7 +300,7 @@ func (a *Analyzer) open(c *pair, kind Kind, ssrc uint32) *flow {
 		delete(a.young, c.addresses)
 		delete(a.old, c.addresses)
 	}
-	f := a.newFlow(kind)
+	f := a.newFlow(kind, monitor.ByArrival)
 	f.pair, f.ssrc = c, ssrc
 	return f
 }

@@ -37,7 +37,10 @@ type timing struct {
 	payloadType uint8
 	lead        int // how many more packets have had that type than not
 	source      string
-	jitters     []rtp.Jitter
+	jitters     []jitterMeter
+
+	latest   uint32
+	latestAt pacer.Time
 
 	// highest is the highest timestamp so far, and highestAt its arrival. ticks and span add up its
 	// advances, in RTP ticks and in arrival time, to estimate the clock rate.
@@ -47,25 +50,46 @@ type timing struct {
 	span      time.Duration
 }
 
+// jitterMeter measures jitter at one clock rate, and leaves out the jumps of the timestamp.
+type jitterMeter struct {
+	rtp.Jitter
+	jumps int64
+	// offset is what has been taken off the timestamps, to hide their jumps.
+	offset uint32
+}
+
+// observe takes a packet whose timestamp is step after the last one's, which came so long before it.
+func (j *jitterMeter) observe(now pacer.Time, timestamp uint32, step int32, passed time.Duration) {
+	// A step back, or beyond the time that has passed, by over a second is neither reordering nor a burst.
+	if rate := int64(j.ClockRate); int64(step) < -rate || int64(step) > rate {
+		if expected := int64(passed.Seconds() * float64(rate)); step < 0 || int64(step) > expected+rate {
+			j.jumps++
+			j.offset += uint32(int64(step) - expected)
+		}
+	}
+	j.Observe(now, timestamp-j.offset)
+}
+
 func (t *timing) observe(a *Analyzer, at addresses, now pacer.Time, p *packet) {
 	if p.kind != t.payloadType && t.lead > 1 {
 		t.lead--
 		return
 	}
 	if p.kind != t.payloadType || t.jitters == nil {
-		*t = timing{payloadType: p.kind, highest: p.timestamp, highestAt: now}
+		*t = timing{payloadType: p.kind, latest: p.timestamp, latestAt: now, highest: p.timestamp, highestAt: now}
 		rates := usualClockRates
 		if rate, source := a.clockRate(at, p.kind); rate > 0 {
 			rates, t.source = []int{rate}, source
 		}
 		for _, rate := range rates {
-			t.jitters = append(t.jitters, rtp.Jitter{ClockRate: rate})
+			t.jitters = append(t.jitters, jitterMeter{Jitter: rtp.Jitter{ClockRate: rate}})
 		}
 	}
 	t.lead++
 	for i := range t.jitters {
-		t.jitters[i].Observe(now, p.timestamp)
+		t.jitters[i].observe(now, p.timestamp, int32(p.timestamp-t.latest), now.Sub(t.latestAt))
 	}
+	t.latest, t.latestAt = p.timestamp, now
 	// A jump or a pause says nothing of the clock's rate.
 	const jump, pause = 200_000, 750 * time.Millisecond
 	step, passed := int64(int32(p.timestamp-t.highest)), now.Sub(t.highestAt)
@@ -84,15 +108,15 @@ func (t *timing) estimate() float64 { return float64(t.ticks) / t.span.Seconds()
 
 // narrow stops measuring at clock rates that are far from the estimate, unless all of them are.
 func (t *timing) narrow() {
-	far := func(j rtp.Jitter) bool { return math.Abs(t.estimate()/float64(j.ClockRate)-1) > 2*videoWithin }
-	if slices.ContainsFunc(t.jitters, func(j rtp.Jitter) bool { return !far(j) }) {
+	far := func(j jitterMeter) bool { return math.Abs(t.estimate()/float64(j.ClockRate)-1) > 2*videoWithin }
+	if slices.ContainsFunc(t.jitters, func(j jitterMeter) bool { return !far(j) }) {
 		t.jitters = slices.DeleteFunc(t.jitters, far)
 	}
 }
 
 // jitter returns the meter for the flow's clock rate, and where that rate came from. It returns nil if
 // the rate is unknown.
-func (t *timing) jitter(a *Analyzer, at addresses) (*rtp.Jitter, string) {
+func (t *timing) jitter(a *Analyzer, at addresses) (*jitterMeter, string) {
 	if t.source != "" {
 		return &t.jitters[0], t.source
 	}
@@ -101,9 +125,9 @@ func (t *timing) jitter(a *Analyzer, at addresses) (*rtp.Jitter, string) {
 	if rate == 0 && t.span >= estimateOver {
 		want, within, source = t.estimate(), estimateWithin, "estimate"
 	}
-	i := slices.IndexFunc(t.jitters, func(j rtp.Jitter) bool { return math.Abs(want/float64(j.ClockRate)-1) <= within })
+	i := slices.IndexFunc(t.jitters, func(j jitterMeter) bool { return math.Abs(want/float64(j.ClockRate)-1) <= within })
 	if i < 0 && rate == 0 && math.Abs(want/videoClockRate-1) <= videoWithin {
-		i = slices.IndexFunc(t.jitters, func(j rtp.Jitter) bool { return j.ClockRate == videoClockRate })
+		i = slices.IndexFunc(t.jitters, func(j jitterMeter) bool { return j.ClockRate == videoClockRate })
 	}
 	if i < 0 {
 		return nil, ""

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
 	"evenflow/internal/meter"
 	"evenflow/internal/mpegts"
-	"evenflow/internal/mpegts/monitor"
+	"evenflow/internal/words"
 	"evenflow/pacer"
 )
 
@@ -34,8 +35,12 @@ func (a *Analyzer) Finish() *Result {
 		}
 	}
 	nameFlows(r.Flows)
+	r.findCollisions()
+	for _, f := range r.Flows {
+		f.Verdict = verdict(f)
+	}
 	if steps > 0 {
-		r.warnf("timestamps step back %d times; those gaps are left out", steps)
+		r.warnf("timestamps step back %s; those gaps are left out", words.Times(steps))
 	}
 	if longest > time.Hour {
 		r.warnf("a flow is silent for %v; if that is the capture's clock stepping, its mean rate is wrong", longest.Round(time.Minute))
@@ -53,6 +58,29 @@ func (a *Analyzer) Finish() *Result {
 
 func (r *Result) warnf(format string, args ...any) {
 	r.Warnings = append(r.Warnings, fmt.Sprintf(format, args...))
+}
+
+// findCollisions finds transport streams that a receiver would get mixed together.
+func (r *Result) findCollisions() {
+	const leastOverlap = 100 * time.Millisecond // an encoder's last packets may cross its successor's first
+	end := func(f *Flow) pacer.Time { return f.Start.Add((f.Seconds * 1000).Duration()) }
+	byDestination := map[netip.AddrPort][]*Flow{}
+	for _, f := range r.Flows {
+		if f.To == nil || !f.IsTS() {
+			continue
+		}
+		for _, other := range byDestination[*f.To] {
+			if overlap := min(end(f), end(other)).Sub(max(f.Start, other.Start)); *other.From != *f.From && overlap > leastOverlap {
+				if other.CollidesWith == nil {
+					other.CollidesWith = f.From
+					r.warnf("%v and %v collide: both send a transport stream to %v for %v, so stop one, or give each a port", other.From, f.From, f.To, meter.Round(overlap))
+				}
+				f.CollidesWith = other.From
+				break
+			}
+		}
+		byDestination[*f.To] = append(byDestination[*f.To], f)
+	}
 }
 
 // classifyRest assigns the packets that are still held back to flows, starting with the busiest pairs.
@@ -116,7 +144,7 @@ func (f *flow) finish(a *Analyzer) *Flow {
 		Clumped:     knownIf(judged, 100*float64(f.arrivals.Spacing.Clumped)/float64(f.packets-1)),
 		DelayFactor: knownIf(judged, millis(f.arrivals.DelayFactor)),
 		LossRate:    knownIf(f.isRTP() || arrived && f.monitor != nil && f.cut == 0, f.maxMissed),
-		PayloadType: knownIf(f.isRTP(), f.timing.payloadType), ClockRate: Unknown, Jitter: Jitter{Unknown, Unknown},
+		PayloadType: knownIf(f.isRTP(), f.timing.payloadType), ClockRate: Unknown, Jitter: Jitter{Unknown, Unknown}, TimestampJumps: Unknown,
 		Start: f.start, Series: f.series,
 	}
 	// A histogram rounds up, so use the exact maximum and cap the percentiles at it.
@@ -141,17 +169,16 @@ func (f *flow) finish(a *Analyzer) *Flow {
 	}
 	if f.isRTP() {
 		if j, source := f.timing.jitter(a, f.pair.addresses); j != nil {
-			r.ClockRate, r.ClockSource = Figure(j.ClockRate), source
+			r.ClockRate, r.ClockSource, r.TimestampJumps = Figure(j.ClockRate), source, Figure(j.jumps)
 			r.Jitter = Jitter{knownIf(spaced, millis(j.Mean())), knownIf(spaced, millis(j.Max()))}
 		}
 	}
 	if f.monitor != nil && f.cut == 0 {
-		r.TS = transport(f.monitor, arrived)
+		r.TS = f.transport(r.Rate.Mean)
 		if !arrived {
 			r.Packets, r.Bytes = r.TS.Packets, r.TS.Packets*mpegts.PacketSize
 		}
 	}
-	r.Verdict = verdict(r)
 	return r
 }
 
@@ -159,20 +186,4 @@ func percentiles(known bool, h meter.Durations) Percentiles {
 	p := h.Percentiles()
 	known = known && p.Count > 0
 	return Percentiles{knownIf(known, millis(p.P50)), knownIf(known, millis(p.P90)), knownIf(known, millis(p.P99)), knownIf(known, millis(p.Max))}
-}
-
-func transport(m *monitor.Monitor, arrived bool) *Transport {
-	m.Finish()
-	t := &Transport{
-		Packets: m.Packets, PacketSize: m.Stride, SyncErrors: m.SyncLosses, ContinuityErrors: m.ContinuityErrors, Missing: m.Missing,
-		NullShare: 100 * Figure(m.Nulls) / Figure(m.Packets), LeastMargin: knownIf(m.HasMargin, millis(m.LeastMargin)), Clocks: []Clock{},
-	}
-	for _, c := range m.Clocks {
-		t.Clocks = append(t.Clocks, Clock{
-			PID: uint16(c.PID), Count: c.PCRs, Breaks: c.Breaks,
-			Accuracy: knownIf(c.Accuracy >= 0, c.Accuracy), Interval: knownIf(c.LongestInterval >= 0, millis(c.LongestInterval)),
-			ArrivalJitter: knownIf(arrived && c.ArrivalJitter >= 0, millis(c.ArrivalJitter)), Offset: knownIf(arrived, c.OffsetPPM),
-		})
-	}
-	return t
 }

@@ -1,7 +1,6 @@
 package analysis
 
 import (
-	"bytes"
 	"net/netip"
 	"time"
 
@@ -39,7 +38,8 @@ type flow struct {
 	sequence      rtp.Sequence
 	timing        timing
 	monitor       *monitor.Monitor
-	previousStart []byte // the first two TS packets of the last datagram, to detect duplicates
+	framer        *mpegts.Framer // before the monitor
+	previousStart []byte         // the first two TS packets of the last datagram, to detect duplicates
 	repeated      int64
 
 	// Media packets lost or out of order in the present second, and in the worst.
@@ -58,7 +58,7 @@ type Row struct {
 	RTP      *rtp.Packet   // nil unless the flow is RTP
 }
 
-func (a *Analyzer) newFlow(kind Kind) *flow {
+func (a *Analyzer) newFlow(kind Kind, timing monitor.Timing) *flow {
 	resolution := meter.Coarse
 	if n := len(a.flows); n < finestFlows {
 		resolution = meter.Finest
@@ -74,7 +74,7 @@ func (a *Analyzer) newFlow(kind Kind) *flow {
 	if kind == TS || kind == TSInRTP {
 		a.transports++
 		if a.transports <= MaxTransportStreams {
-			f.monitor = monitor.New()
+			f.startMonitor(timing)
 		}
 	}
 	a.flows = append(a.flows, f)
@@ -160,35 +160,4 @@ func (f *flow) arrive(now pacer.Time, gap time.Duration, size pacer.Size) {
 	if f.series != nil {
 		f.series.add(now, gap, size)
 	}
-}
-
-// checkDuplicate reports whether a datagram of a bare transport stream repeats the previous one,
-// judging by its first two packets. It counts the duplicate, or remembers the datagram for the next
-// call.
-func (f *flow) checkDuplicate(data []byte) bool {
-	if len(data) < 2*mpegts.PacketSize {
-		return false
-	}
-	start := data[:2*mpegts.PacketSize]
-	first := (*mpegts.Packet)(start)
-	if bytes.Equal(start, f.previousStart) && start[0] == 0x47 && first.PID() != mpegts.NullPID && first.HasPayload() {
-		f.repeated++
-		return true
-	}
-	f.previousStart = append(f.previousStart[:0], start...)
-	return false
-}
-
-// monitorTS passes data to the transport stream monitor, and returns how many TS packets were lost: by
-// RTP sequence numbers if the flow has them, or else by continuity counters.
-func (f *flow) monitorTS(now pacer.Time, data []byte, missedByRTP int64) int64 {
-	if missedByRTP > 0 {
-		f.monitor.Lose()
-	}
-	before := f.monitor.Missing
-	f.monitor.Write(now, data, true)
-	if f.isRTP() {
-		return missedByRTP
-	}
-	return f.monitor.Missing - before
 }

@@ -14,8 +14,10 @@ import (
 	"evenflow/internal/endpoint"
 	"evenflow/internal/mpegts"
 	"evenflow/internal/mpegts/cbr"
+	"evenflow/internal/mpegts/monitor"
 	"evenflow/internal/probe"
 	"evenflow/internal/socket"
+	"evenflow/internal/words"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -83,11 +85,11 @@ func (a *Analyzer) readTS(ctx context.Context, content io.Reader) (*Result, erro
 	if len(a.Filter) > 0 || a.Each != nil {
 		a.result.warnf("--flow and --csv are about datagrams, which a transport stream file does not have")
 	}
-	f := a.newFlow(TS)
+	f := a.newFlow(TS, monitor.ByPCR)
 	f.arrivals.Level = nil
 	var elapsed pacer.Time
 	f.arrive(0, -1, 0)
-	f.monitor.Interval = func(packets int64, length time.Duration) {
+	f.monitor.Passed = func(packets int64, length time.Duration) {
 		// Between two PCRs the rate is taken to be even, in steps of a millisecond or a packet.
 		steps := min(packets, int64(length/time.Millisecond)+1)
 		for i := range steps {
@@ -98,14 +100,14 @@ func (a *Analyzer) readTS(ctx context.Context, content io.Reader) (*Result, erro
 	}
 	buffer := make([]byte, mpegts.MaxWrite)
 	var err error
-	for err == nil && (f.monitor.Packets > 0 || f.monitor.Garbage < cbr.SearchLimit) {
+	for err == nil && (f.monitor.Packets > 0 || f.framer.Garbage < cbr.SearchLimit) {
 		var n int
 		if n, err = content.Read(buffer); err == nil {
 			err = context.Cause(ctx)
 		}
-		f.monitor.Write(0, buffer[:n], false)
+		f.framer.Write(buffer[:n], false, f.putPacket)
 	}
-	f.monitor.Finish()
+	f.framer.Flush(f.putPacket)
 	if f.monitor.Packets == 0 {
 		return nil, errors.New("it is neither a capture (pcap, pcapng) nor an MPEG transport stream: capture with `tcpdump -w`, or remux with `ffmpeg -f mpegts`")
 	}
@@ -145,7 +147,7 @@ func Listen(ctx context.Context, name string, address endpoint.Socket, o Options
 	}
 	if n := tap.KernelDrops(); n > 0 {
 		a.result.Skipped["dropped by the kernel"] = int64(n)
-		a.result.warnf("this machine dropped %d datagrams, which count as lost: raise net.core.rmem_max", n)
+		a.result.warnf("this machine dropped %s, which count as lost: raise net.core.rmem_max", words.Count(n, "datagram"))
 	}
 	return a.Finish(), nil
 }
@@ -162,5 +164,5 @@ func (r *Result) Empty() error {
 	case r.Frames == 0:
 		return errors.New("it holds no packets: check the interface, the filter and the port")
 	}
-	return fmt.Errorf("it holds no UDP flows: of its %d frames, %s", r.Frames, r.SkippedText())
+	return fmt.Errorf("it holds no UDP flows: of its %s, %s", words.Count(r.Frames, "frame"), r.SkippedText())
 }

@@ -14,6 +14,7 @@ type Limits struct {
 	MaxJitter      *time.Duration `placeholder:"TIME" help:"Exit 1 if RFC 3550 jitter ever passes this, such as 5ms."`
 	MaxLoss        *Loss          `placeholder:"LOSS" help:"Exit 1 if more packets than this are lost: a count such as 0, or a share such as 0.1%."`
 	MaxDelayFactor *time.Duration `placeholder:"TIME" help:"Exit 1 if the delay factor ever passes this, such as 50ms."`
+	MaxErrors      *uint64        `placeholder:"N" help:"Exit 1 if a transport stream has more errors than this of TR 101 290's priorities 1 and 2."`
 }
 
 // Loss is a number of packets, or a share of those expected.
@@ -59,7 +60,7 @@ func (l Limits) Check(r *Result) error {
 			value := figure(f)
 			measured = measured || value.Known()
 			if value > limit {
-				faults = append(faults, fmt.Errorf("%q, %s: %s of %.4g%s is over the limit of %.4g%s", r.Name, f.Title(), what, value, unit, limit, unit))
+				faults = append(faults, fmt.Errorf("%q, %s: %s is %.6g%s, which is over the limit of %.6g%s", r.Name, f.Title(), what, value, unit, limit, unit))
 			}
 		}
 		if !measured {
@@ -73,15 +74,26 @@ func (l Limits) Check(r *Result) error {
 		check("the delay factor", millis(*l.MaxDelayFactor), " ms", func(f *Flow) Figure { return f.DelayFactor })
 	}
 	if l.MaxLoss != nil {
-		unit := " packets"
+		unit := ""
 		if l.MaxLoss.percent {
 			unit = "%"
 		}
-		check("loss", Figure(l.MaxLoss.amount), unit, l.MaxLoss.of)
-		for _, f := range r.Main() {
-			if f.Kind == TS && f.Cut > 0 {
-				faults = append(faults, fmt.Errorf("%q, %s: its loss cannot be checked, as its packets are cut short: capture with `tcpdump -s 0`", r.Name, f.Title()))
+		check("the loss of packets", Figure(l.MaxLoss.amount), unit, l.MaxLoss.of)
+	}
+	if l.MaxErrors != nil {
+		check("the count of errors of priority 1 and 2", Figure(*l.MaxErrors), "", func(f *Flow) Figure {
+			if f.TS == nil {
+				return Unknown
 			}
+			return Figure(f.TS.Failures())
+		})
+	}
+	for _, f := range r.Main() {
+		if f.Cut > 0 && (f.Kind == TS && l.MaxLoss != nil || f.IsTS() && l.MaxErrors != nil) {
+			faults = append(faults, fmt.Errorf("%q, %s: its content cannot be checked, as its packets are cut short: capture with `tcpdump -s 0`", r.Name, f.Title()))
+		}
+		if f.CollidesWith != nil && l.MaxErrors != nil {
+			faults = append(faults, fmt.Errorf("%q, %s: a receiver would have errors without end, as it collides with %v", r.Name, f.Title(), f.CollidesWith))
 		}
 	}
 	return errors.Join(faults...)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"evenflow/internal/mpegts/monitor"
+	"evenflow/internal/words"
 	"evenflow/pacer"
 )
 
@@ -103,6 +105,11 @@ type Flow struct {
 	PayloadType Figure `json:"payload_type"`
 	ClockRate   Figure `json:"clock_rate"`
 	ClockSource string `json:"clock_rate_source,omitempty"`
+	// TimestampJumps counts the steps of the RTP timestamp that time passing cannot explain. Jitter leaves them out.
+	TimestampJumps Figure `json:"timestamp_jumps"`
+
+	// CollidesWith is another sender of a transport stream to the same address and port, at the same time.
+	CollidesWith *netip.AddrPort `json:"collides_with,omitempty"`
 
 	TS      *Transport `json:"ts"`
 	Verdict string     `json:"verdict"`
@@ -158,6 +165,60 @@ type Transport struct {
 	NullShare        Figure  `json:"null_percent"`
 	LeastMargin      Figure  `json:"least_dts_margin_ms"`
 	Clocks           []Clock `json:"pcr"`
+
+	Programmes []monitor.Programme `json:"programmes"`
+	PIDs       []PID               `json:"pids"`
+	// Errors are by priority, the worst first.
+	Errors []Error `json:"errors"`
+}
+
+// PID is what one PID of a transport stream carried.
+type PID struct {
+	monitor.Stream
+	Programme Figure `json:"programme"`
+	Packets   int64  `json:"packets"`
+	Rate      Figure `json:"rate_bps"`
+}
+
+// Error is the failures of one check of ETSI TR 101 290 on one PID. Its times are seconds from the start of the flow.
+type Error struct {
+	Check    string `json:"check"`
+	Priority int    `json:"priority"`
+	PID      Figure `json:"pid"`
+	Count    uint64 `json:"count"`
+	First    Figure `json:"first_s"`
+	Last     Figure `json:"last_s"`
+	Detail   string `json:"detail"`
+	Curable  bool   `json:"cured_by_pacing"`
+
+	// Kind is the check, as a [Bin] has it.
+	Kind monitor.Check `json:"-"`
+}
+
+// Where says on which PID, how often and when the error came.
+func (e Error) Where() string {
+	text := words.Times(e.Count)
+	if e.PID.Known() {
+		text = fmt.Sprintf("PID %.0f, %s", e.PID, text)
+	}
+	first, last := fmt.Sprintf("%.2f", e.First), fmt.Sprintf("%.2f", e.Last)
+	switch {
+	case !e.First.Known():
+		return text
+	case first == last:
+		return fmt.Sprintf("%s, at %s s", text, first)
+	}
+	return fmt.Sprintf("%s, from %s to %s s", text, first, last)
+}
+
+// Failures returns how many errors of priority 1 or 2 there are.
+func (t *Transport) Failures() (n uint64) {
+	for _, e := range t.Errors {
+		if e.Priority <= 2 {
+			n += e.Count
+		}
+	}
+	return n
 }
 
 // Clock is the figures of one PCR PID.
@@ -169,6 +230,10 @@ type Clock struct {
 	Interval      Figure `json:"max_interval_ms"`
 	ArrivalJitter Figure `json:"arrival_jitter_ms"`
 	Offset        Figure `json:"clock_offset_ppm"`
+	// Rate is the stream's by this clock, if that is constant.
+	Rate Figure `json:"constant_rate_bps"`
+
+	hasOutliers bool // a few PCRs are off, and the rest keep one rate
 }
 
 // SkippedText lists the skipped packets by reason.
@@ -184,6 +249,12 @@ func (r *Result) SkippedText() string {
 func (r *Result) Main() []*Flow {
 	return slices.DeleteFunc(slices.Clone(r.Flows), func(f *Flow) bool { return f.Minor })
 }
+
+// IsTS reports whether the flow carries a transport stream.
+func (f *Flow) IsTS() bool { return f.Kind == TS || f.Kind == TSInRTP }
+
+// IsFaulty reports whether the flow has loss, or any other fault that is not one of spacing.
+func (f *Flow) IsFaulty() bool { return len(faultsOf(f)) > 0 }
 
 // Title names a flow in one line.
 func (f *Flow) Title() string {

@@ -3,6 +3,7 @@ package analysis
 import (
 	"time"
 
+	"evenflow/internal/mpegts/monitor"
 	"evenflow/pacer"
 )
 
@@ -12,15 +13,31 @@ const seriesBins = 1024
 type Series struct {
 	Width time.Duration
 	Bins  []Bin
+	// End is the time of the last packet.
+	End time.Duration
+}
+
+// Rate returns the rate in a bin, in bits a second.
+func (s *Series) Rate(bin int) float64 {
+	length := min(s.End-time.Duration(bin)*s.Width, s.Width)
+	if length <= 0 {
+		return 0
+	}
+	return 8 * s.Bins[bin].bytes / length.Seconds()
 }
 
 // Bin sums up the packets in one stretch of time.
 type Bin struct {
-	Bytes             pacer.Size
+	// A packet's bytes are spread over the gap before it, so that a constant rate is level in bins of any width.
+	bytes             float64
 	Gaps              int
 	Shortest, Longest time.Duration
 	Level             time.Duration // the fullest that the virtual buffer was
+	failed            uint16        // a bit for each check
 }
+
+// Failed reports whether a check of the transport stream failed in the bin.
+func (b *Bin) Failed(c monitor.Check) bool { return b.failed>>c&1 != 0 }
 
 func newSeries() *Series { return &Series{Width: 10 * time.Microsecond} }
 
@@ -52,17 +69,34 @@ func (b *Bin) merge(other Bin) {
 	if other.Gaps > 0 && (b.Gaps == 0 || other.Shortest < b.Shortest) {
 		b.Shortest = other.Shortest
 	}
-	b.Bytes += other.Bytes
+	b.bytes += other.bytes
 	b.Gaps += other.Gaps
+	b.failed |= other.failed
 	b.Longest, b.Level = max(b.Longest, other.Longest), max(b.Level, other.Level)
 }
 
 func (s *Series) add(at pacer.Time, gap time.Duration, size pacer.Size) {
-	packet := Bin{Bytes: size}
+	from, to, last := s.End, at.Sub(0), s.ensureBin(at)
 	if gap >= 0 {
-		packet.Gaps, packet.Shortest, packet.Longest = 1, gap, gap
+		last.merge(Bin{Gaps: 1, Shortest: gap, Longest: gap})
 	}
-	s.ensureBin(at).merge(packet)
+	left := float64(size)
+	if s.End = to; to == 0 { // it only starts the clock
+		return
+	}
+	for bin := from / s.Width; bin < to/s.Width; bin++ {
+		share := float64(size) * float64((bin+1)*s.Width-max(bin*s.Width, from)) / float64(to-from)
+		s.Bins[bin].bytes += share
+		left -= share
+	}
+	last.bytes += left
+}
+
+func (s *Series) addFailure(e *monitor.Error, from, to time.Duration) {
+	s.ensureBin(pacer.Time(to))
+	for i := from / s.Width; i <= to/s.Width; i++ {
+		s.Bins[i].failed |= 1 << e.Check
+	}
 }
 
 func (s *Series) addLevel(at pacer.Time, level time.Duration) {

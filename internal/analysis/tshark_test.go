@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"os"
@@ -104,6 +105,44 @@ func agreesWithSummary(t *testing.T, f *Flow, summary string) {
 			if ours.Known() {
 				near(t, fmt.Sprint("column ", i+1), ours, column(i+1), 0.00051)
 			}
+		}
+	}
+}
+
+func TestContinuityAndTransportErrorsAgreeWithTshark(t *testing.T) {
+	// tshark reads only the samples with 188-byte packets. None has the error indicator, so a copy of one is given it.
+	paths := slices.Concat(testkit.Samples(t, "ts/*"), testkit.Samples(t, "captures/ts-*"))
+	paths = slices.DeleteFunc(paths, func(path string) bool { return strings.Contains(path, "-204") || strings.Contains(path, "-192") })
+	marked := testkit.ReadFile(t, testkit.Samples(t, "ts/dvb-pcr-gap.ts")[0])
+	for i := 500 * 188; i < len(marked); i += 311 * 188 {
+		marked[i+1] |= 0x80
+	}
+	paths = append(paths, filepath.Join(t.TempDir(), "marked.ts"))
+	testkit.Must(t, os.WriteFile(paths[len(paths)-1], marked, 0o600))
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
+			r, err := Read(t.Context(), path, bytes.NewReader(testkit.ReadFile(t, path)), Options{})
+			testkit.Must(t, err)
+			ours := map[string]int{}
+			for _, e := range r.Flows[0].TS.Errors {
+				ours[e.Check] += int(e.Count)
+			}
+			tree := testkit.Run(t, "tshark", "-n", "-r", path, "-o", "rtp.heuristic_rtp:TRUE", "-V", "-O", "mp2t")
+			packets, skips, marks := strings.Count(tree, "= Sync Byte: "), strings.Count(tree, "): Detected "), strings.Count(tree, "Transport Error Indicator: 1")
+			if packets != int(r.Flows[0].TS.Packets) || ours["Continuity_count_error"] != skips || ours["Transport_error"] != marks {
+				t.Errorf("in %d packets we have %v; in %d, tshark has %d continuity errors and %d transport errors", r.Flows[0].TS.Packets, ours, packets, skips, marks)
+			}
+		})
+	}
+}
+
+func TestCompliantBroadcastsRaiseNoAlarm(t *testing.T) {
+	for _, name := range []string{"mpts-2pcr-merged.ts", "dvb-spts.ts", "cbr-3mbps.ts"} {
+		r, err := Read(t.Context(), name, bytes.NewReader(testkit.ReadFile(t, testkit.Samples(t, "ts/"+name)[0])), Options{})
+		testkit.Must(t, err)
+		if ts := r.Flows[0].TS; len(ts.Errors) > 0 || !(ts.LeastMargin > 0) {
+			t.Errorf("%s: a margin of %v ms, and %+v", name, ts.LeastMargin, ts.Errors)
 		}
 	}
 }

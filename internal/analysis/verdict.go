@@ -2,9 +2,12 @@ package analysis
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"evenflow/internal/meter"
+	"evenflow/internal/mpegts/monitor"
+	"evenflow/internal/words"
 	"evenflow/pacer"
 )
 
@@ -16,24 +19,50 @@ const (
 	// It is bursty if burstyPercent of its packets are clumped.
 	burstyPercent = 10
 
-	// pcrTolerance is the PCR accuracy that ISO/IEC 13818-1 requires, in nanoseconds. An error over
-	// variableBeyond is taken to mean a variable-rate stream, not inaccurate PCRs.
-	pcrTolerance   = 500
-	variableBeyond = 1e5
 	// pcrInterval is the limit that many receivers apply, in milliseconds.
 	pcrInterval = 40
 )
 
 // Variable reports whether the PCRs are so far from their byte positions that the rate is not meant to be constant.
-func (c Clock) Variable() bool { return c.Accuracy > variableBeyond }
+func (c Clock) Variable() bool { return c.Accuracy > Figure(monitor.VariableBeyond) && !c.hasOutliers }
 
-// verdict sums up a flow in one sentence.
-func verdict(f *Flow) string {
-	sentence := spacingVerdict(f)
-	if faults := faultsOf(f); len(faults) > 0 {
-		sentence += "; also, " + strings.Join(faults, ", and ")
+// fault is something wrong with a flow, other than its spacing.
+type fault struct {
+	name, detail string
+	cure         string // whether pacing would cure it
+}
+
+func cureIf(curable bool) string {
+	if curable {
+		return "Pacing would cure that"
 	}
-	return sentence + "."
+	return "Pacing would not cure that: mend it upstream"
+}
+
+// verdict sums up a flow: its worst fault and whether pacing would cure that, then its other faults, and then its spacing.
+func verdict(f *Flow) string {
+	const mostNamed = 4
+	spacing, faults := spacingVerdict(f), faultsOf(f)
+	if f.TS != nil && slices.ContainsFunc(f.TS.Clocks, func(c Clock) bool { return c.Interval > pcrInterval }) {
+		spacing += fmt.Sprintf("; PCRs are over %d ms apart, which some receivers refuse", pcrInterval)
+	}
+	if len(faults) == 0 {
+		return spacing + "."
+	}
+	text := fmt.Sprintf("%s: %s. %s.", faults[0].name, faults[0].detail, faults[0].cure)
+	var others []string
+	for _, other := range faults[1:] {
+		if other.name != faults[0].name && !slices.Contains(others, other.name) {
+			others = append(others, other.name)
+		}
+	}
+	if len(others) > mostNamed {
+		others = append(others[:mostNamed-1], fmt.Sprint(len(others)-mostNamed+1, " more"))
+	}
+	if len(others) > 0 {
+		text += " Other faults: " + strings.Join(others, ", ") + "."
+	}
+	return text + " " + spacing + "."
 }
 
 func spacingVerdict(f *Flow) string {
@@ -51,7 +80,7 @@ func spacingVerdict(f *Flow) string {
 	case f.Clumped == 0:
 		return fmt.Sprintf("Paced: no packets are clumped, but the flow pauses or changes its rate, so a constant-rate receiver needs %v of buffer", buffer)
 	case f.Clumped >= burstyPercent:
-		return fmt.Sprintf("Bursty: up to %.0f packets come back to back, so a receiver needs %v of buffer where even spacing would need %v",
+		return fmt.Sprintf("Bursty: up to %.0f packets come back to back, so a receiver needs %v of buffer, which pacing would cut to %v",
 			f.Burst.Packets, buffer, meter.Round(f.Gap.Mean.Duration()))
 	}
 	return fmt.Sprintf("Uneven: few packets are clumped, but the flow pauses or changes its rate, so a constant-rate receiver needs %v of buffer", buffer)
@@ -68,31 +97,33 @@ func fileVerdict(f *Flow) string {
 	return "The rate is constant, at " + rate
 }
 
-func faultsOf(f *Flow) (faults []string) {
-	note := func(count Figure, what string) {
+// faultsOf returns a flow's faults, the worst first.
+func faultsOf(f *Flow) (faults []fault) {
+	note := func(count Figure, name, detail string, curable bool) {
 		if count > 0 {
-			faults = append(faults, fmt.Sprintf(what, count))
+			faults = append(faults, fault{name, detail, cureIf(curable)})
 		}
 	}
-	note(f.Lost, "packets are lost (%.0f)")
-	note(f.Duplicates, "packets come twice (%.0f)")
-	note(f.Reordered, "packets are out of order (%.0f)")
-	note(f.Restarts, "the sequence starts over (%.0f), which may hide loss")
-	if f.TS == nil {
-		return faults
+	packets := func(n Figure) string { return words.Count(int64(n), "packet") }
+	if f.CollidesWith != nil {
+		note(1, "Collision", fmt.Sprintf("%v sends another transport stream to the same port at the same time", f.CollidesWith), false)
 	}
-	note(Figure(f.TS.SyncErrors), "there are sync errors (%.0f)")
-	note(Figure(f.TS.ContinuityErrors), "there are continuity errors (%.0f)")
-	var inaccuracy, interval Figure
-	for _, c := range f.TS.Clocks {
-		if c.Accuracy > pcrTolerance && !c.Variable() {
-			inaccuracy = max(inaccuracy, c.Accuracy)
-		}
-		if c.Interval > pcrInterval {
-			interval = max(interval, c.Interval)
+	// The relay takes a transport stream out of its RTP, and puts it back in order.
+	unwrapped := f.Kind == TSInRTP
+	note(f.Lost, "Loss", packets(f.Lost)+" never came", false)
+	note(f.Reordered, "Reordering", packets(f.Reordered)+" came out of order", unwrapped)
+	if f.TS != nil {
+		hasJoin := slices.ContainsFunc(f.TS.Clocks, func(c Clock) bool { return c.Breaks > 0 })
+		for _, e := range f.TS.Errors {
+			found := fault{e.Check, fmt.Sprintf("%s (%s)", e.Detail, e.Where()), cureIf(e.Curable)}
+			if e.Kind == monitor.ContinuityError && hasJoin {
+				found.cure = "Pacing would cure that where two sources join, but not where packets are lost"
+			}
+			faults = append(faults, found)
 		}
 	}
-	note(inaccuracy, "PCRs are up to %.0f ns off")
-	note(interval, "PCRs are up to %.1f ms apart")
+	note(f.Duplicates, "Duplicates", packets(f.Duplicates)+" came twice", unwrapped)
+	note(f.Restarts, "Sequence restart", "the sequence starts over "+words.Times(int64(f.Restarts))+", which may hide loss", unwrapped)
+	note(f.TimestampJumps, "Timestamp jump", "the RTP timestamp jumps "+words.Times(int64(f.TimestampJumps))+", which the jitter leaves out", unwrapped)
 	return faults
 }

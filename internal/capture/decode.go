@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"net/netip"
@@ -26,7 +27,7 @@ const (
 	linkTypeRawBSD, linkTypeRawOpenBSD layers.LinkType = 12, 14
 )
 
-// decoder finds the datagram in a frame. It reuses its layers, so it does not allocate.
+// decoder finds the datagram in a frame. It reuses its layers, so it allocates only for MPLS and PPPoE.
 type decoder struct {
 	ethernet  layers.Ethernet
 	vlan      layers.Dot1Q
@@ -35,6 +36,7 @@ type decoder struct {
 	ipv4      layers.IPv4
 	ipv6      layers.IPv6
 	fragments reassembler
+	tunnels
 }
 
 // ipPayload is what follows the IP headers.
@@ -51,23 +53,45 @@ type ipPayload struct {
 }
 
 func (d *decoder) decode(link layers.LinkType, frame []byte, into *Datagram, text func([]byte)) string {
-	packet, reason := d.stripLink(link, frame)
-	if reason != decoded {
-		return reason
-	}
-	var p ipPayload
-	if !d.stripIP(packet, &p) {
-		return malformed
-	}
-	if p.protocol != layers.IPProtocolUDP {
-		if p.protocol == layers.IPProtocolTCP && text != nil && len(p.data) > 20 {
-			text(p.data[min(int(p.data[12]>>4)*4, len(p.data)):])
+	kind, packet, reason := d.stripLink(link, frame)
+	for depth := 0; reason == decoded && depth <= deepestTunnel; depth++ {
+		var p ipPayload
+		if packet, reason = d.stripToIP(kind, packet); reason != decoded {
+			return reason
 		}
-		return notUDP
+		if !d.stripIP(packet, &p) {
+			return malformed
+		}
+		isIPInIP := p.protocol == layers.IPProtocolIPv4 || p.protocol == layers.IPProtocolIPv6
+		switch {
+		case p.protocol == layers.IPProtocolTCP && text != nil && len(p.data) > 20:
+			text(p.data[min(int(p.data[12]>>4)*4, len(p.data)):])
+			return notUDP
+		case p.protocol != layers.IPProtocolUDP && p.protocol != layers.IPProtocolGRE && !isIPInIP:
+			return notUDP
+		case p.fragment && !d.fragments.add(into.At, &p):
+			return reassembling
+		case isIPInIP:
+			kind, packet = layers.EthernetTypeIPv4, p.data
+		case p.protocol == layers.IPProtocolGRE:
+			var err error
+			if kind, packet, err = d.stripGRE(p.data); err != nil {
+				return malformed
+			}
+		default:
+			if reason = readUDP(&p, into); reason != decoded {
+				return reason
+			}
+			if kind, packet = layers.EthernetTypeTransparentEthernetBridging, d.stripVXLAN(into); packet == nil {
+				d.stripTURN(into)
+				return decoded
+			}
+		}
 	}
-	if p.fragment && !d.fragments.add(into.At, &p) {
-		return reassembling
-	}
+	return cmp.Or(reason, malformed)
+}
+
+func readUDP(p *ipPayload, into *Datagram) string {
 	if len(p.data) < udpHeader {
 		return malformed
 	}
@@ -81,13 +105,12 @@ func (d *decoder) decode(link layers.LinkType, frame []byte, into *Datagram, tex
 	return decoded
 }
 
-func (d *decoder) stripLink(link layers.LinkType, frame []byte) (packet []byte, reason string) {
-	var kind layers.EthernetType
+// stripLink returns what follows a link's header, and its type. An Ethernet frame is returned whole, as a tunnel's would be.
+func (d *decoder) stripLink(link layers.LinkType, frame []byte) (kind layers.EthernetType, packet []byte, reason string) {
 	var err error
 	switch link {
 	case layers.LinkTypeEthernet:
-		err = d.ethernet.DecodeFromBytes(frame, gopacket.NilDecodeFeedback)
-		kind, packet = d.ethernet.EthernetType, d.ethernet.Payload
+		kind, packet = layers.EthernetTypeTransparentEthernetBridging, frame
 	case layers.LinkTypeLinuxSLL:
 		err = d.cooked.DecodeFromBytes(frame, gopacket.NilDecodeFeedback)
 		kind, packet = d.cooked.EthernetType, d.cooked.Payload
@@ -101,12 +124,30 @@ func (d *decoder) stripLink(link layers.LinkType, frame []byte) (packet []byte, 
 	case layers.LinkTypeRaw, layers.LinkTypeIPv4, layers.LinkTypeIPv6, linkTypeRawBSD, linkTypeRawOpenBSD:
 		kind, packet = layers.EthernetTypeIPv4, frame
 	default:
-		return nil, fmt.Sprintf("link type %d, which is not supported", link)
+		return 0, nil, fmt.Sprintf("link type %d, which is not supported", link)
 	}
+	if err != nil {
+		return 0, nil, malformed
+	}
+	return kind, packet, decoded
+}
+
+// stripToIP removes any Ethernet header, VLAN tags, MPLS labels and PPPoE.
+func (d *decoder) stripToIP(kind layers.EthernetType, packet []byte) (ip []byte, reason string) {
 	const oldQinQ = 0x9100
+	var err error
+	if kind == layers.EthernetTypeTransparentEthernetBridging {
+		err = d.ethernet.DecodeFromBytes(packet, gopacket.NilDecodeFeedback)
+		kind, packet = d.ethernet.EthernetType, d.ethernet.Payload
+	}
 	for err == nil && (kind == layers.EthernetTypeDot1Q || kind == layers.EthernetTypeQinQ || kind == oldQinQ) {
 		err = d.vlan.DecodeFromBytes(packet, gopacket.NilDecodeFeedback)
 		kind, packet = d.vlan.Type, d.vlan.Payload
+	}
+	if err == nil && (kind == layers.EthernetTypeMPLSUnicast || kind == layers.EthernetTypeMPLSMulticast || kind == layers.EthernetTypePPPoESession) {
+		if kind, packet = layers.EthernetTypeIPv4, d.stripLabels(kind, packet); packet == nil {
+			return nil, notIP
+		}
 	}
 	switch {
 	case err != nil || len(packet) == 0:

@@ -44,7 +44,7 @@ func (a *attendant) attend() (replaced bool) {
 		select {
 		case <-a.stream.Done():
 			a.awaitUpdate()
-			a.watch.Note(a.stream.Stats())
+			a.poll()
 			return a.replaced || a.pending != nil
 		case <-a.overdue:
 			a.log.Warn("gave up draining", "queued", a.stream.Stats().Queued.Datagrams)
@@ -69,12 +69,15 @@ func (a *attendant) attend() (replaced bool) {
 }
 
 func (a *attendant) poll() {
-	stats := a.stream.Stats()
-	a.show(func(v *status.View) {
-		if a.watch.Update(v, stats); a.pending != nil && a.overdue == nil {
-			v.Alarms = append(v.Alarms, status.Alarm{Kind: "reload", Message: "it still has its earlier settings: " + a.pending.Error()})
-		}
-	})
+	stats := a.display.ask(a.stream)
+	var more []status.Alarm
+	if a.pending != nil && a.overdue == nil {
+		more = append(more, status.Alarm{Kind: "reload", Message: "it still has its earlier settings: " + a.pending.Error(), Lasting: true})
+	}
+	if stats.Uptime < a.provenAfter {
+		more = append(more, a.failure)
+	}
+	a.display.change(func(v *status.View) { a.watch.Update(v, stats, more...) })
 }
 
 // drain tells the stream to drain, and sets a limit on that. A full link may never let it finish.
@@ -82,7 +85,7 @@ func (a *attendant) drain() {
 	if a.overdue != nil {
 		return
 	}
-	running, _ := a.holds()
+	running, _ := a.display.holds()
 	c := &running.Config
 	buffer := c.Buffer.Time
 	if c.Rate > 0 {
@@ -145,8 +148,9 @@ func (a *attendant) finishUpdate(err error) {
 
 func (a *attendant) noteUpdate() {
 	c := a.wanted
-	if running, _ := a.holds(); !reflect.DeepEqual(running.Config, c.Config) {
+	if running, _ := a.display.holds(); !reflect.DeepEqual(running.Config, c.Config) {
 		a.log.Info("changed in place", "rate", c.Config.Rate.String())
+		a.display.notice("changed", "its settings were changed by a reload")
 	}
 	notices := a.stream.Notices()
 	for _, notice := range notices {
@@ -155,8 +159,5 @@ func (a *attendant) noteUpdate() {
 		}
 	}
 	a.notices = notices
-	a.show(func(v *status.View) {
-		v.Configure(&c.Config)
-		a.settings = c.Settings
-	})
+	a.display.configure(c.Settings)
 }

@@ -37,10 +37,12 @@ type Daemon struct {
 	began   time.Time
 	server  *http.Server
 
-	mu           sync.Mutex
-	file         *config.File
-	runners      []*runner
-	reloadFailed bool
+	mu          sync.Mutex
+	file        *config.File
+	runners     []*runner
+	stopping    bool
+	reloadError error
+	reloadAt    time.Time
 }
 
 // Start starts every stream of a config. One that cannot start is tried again, and stops no other.
@@ -82,7 +84,7 @@ func (d *Daemon) Reload(path string) (*config.File, error) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.reloadFailed = err != nil
+	d.reloadError, d.reloadAt = err, time.Now()
 	return d.file, err
 }
 
@@ -120,18 +122,26 @@ func closeServer(server *http.Server) {
 // Snapshot returns the state of everything.
 func (d *Daemon) Snapshot() status.Snapshot {
 	d.mu.Lock()
-	s := status.Snapshot{Alive: d.Alive(), Link: d.file.Link.Rate, ReloadFailed: d.reloadFailed}
+	s := status.Snapshot{Alive: d.Alive(), Link: d.file.Link.Rate, Stopping: d.stopping, ReloadError: d.reloadError, ReloadAt: d.reloadAt}
 	runners := slices.Clone(d.runners)
 	d.mu.Unlock()
+	patience, cancel := context.WithTimeout(context.Background(), freshFor)
+	defer cancel()
 	s.Streams = make([]status.View, len(runners))
 	for i, r := range runners {
-		s.Streams[i] = r.snapshot(len(runners) <= fewStreams && s.Alive)
+		if len(runners) <= fewStreams {
+			r.display.refresh(patience)
+		}
+		s.Streams[i] = r.display.snapshot()
 	}
 	return s
 }
 
 // Drain tells every stream to send what it has queued and end. The channel is closed when all have.
 func (d *Daemon) Drain() <-chan struct{} {
+	d.mu.Lock()
+	d.stopping = true
+	d.mu.Unlock()
 	for _, r := range d.runners {
 		r.retire()
 	}

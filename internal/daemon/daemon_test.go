@@ -5,7 +5,9 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
+	"time"
 
 	"evenflow/internal/config"
 	"evenflow/internal/status"
@@ -74,11 +76,11 @@ func TestRefusedReloadChangesNothing(t *testing.T) {
 	good := table("a", port, port+2, "")
 	d := start(t, good)
 	for _, bad := range []string{table("b", port, port+2, "bufer = 1"), "[engine]\ncpu = 0\n" + table("b", port, port+2, "")} {
-		if err, s := d.reload(bad), d.Snapshot(); err == nil || !s.ReloadFailed || s.Streams[0].Name != "a" {
+		if err, s := d.reload(bad), d.Snapshot(); err == nil || s.ReloadError == nil || s.Streams[0].Name != "a" {
 			t.Errorf("%v: %+v", err, s)
 		}
 	}
-	if testkit.Must(t, d.reload(good)); d.Snapshot().ReloadFailed {
+	if testkit.Must(t, d.reload(good)); d.Snapshot().ReloadError != nil {
 		t.Error("a good reload left the flag set")
 	}
 }
@@ -90,4 +92,39 @@ func TestDrainEndsOnceEveryQueueHasLeft(t *testing.T) {
 	testkit.NewPeer(t, 0).Send(port, packet, packet, packet)
 	<-d.Drain()
 	receiver.Expect(packet, packet, packet)
+}
+
+func TestStreamThatKeepsFailingStaysDownAndItsEventOutlivesEachRun(t *testing.T) {
+	port := testkit.Port(t)
+	d, encoder := start(t, table("a", port, port+2, "fill = true")), testkit.NewPeer(t, 0)
+	var view status.View
+	for wasDown, failures := false, uint64(0); failures < 3; time.Sleep(5 * time.Millisecond) {
+		encoder.Send(port, []byte("this is not RTP, so it cannot be filled"))
+		view = d.Snapshot().Streams[0]
+		if wasDown && view.State != status.Down {
+			t.Fatalf("it flickers to %s", view.State)
+		}
+		wasDown = view.State == status.Down
+		for _, e := range view.Record.Events(time.Now()) {
+			if e.Kind == "down" {
+				failures = e.Count
+			}
+		}
+	}
+	d.await("its recovery", func(v status.View) bool { return v.State == status.Waiting && len(v.Alarms) == 0 })
+	downs := slices.DeleteFunc(view.Record.Events(time.Now()), func(e status.Event) bool { return e.Kind != "down" })
+	if len(downs) != 1 || downs[0].Open || downs[0].Count < 3 {
+		t.Errorf("%+v", downs)
+	}
+}
+
+func TestStreamWhoseThreadDoesNotAnswerIsDown(t *testing.T) {
+	d := display{view: status.View{State: status.Good, Out: 1}, waiting: 1, asked: time.Now().Add(-2 * unansweredFor)}
+	d.refresh(t.Context())
+	if v := d.snapshot(); v.State != status.Down || v.Sending() || v.Alarms[0].Kind != "stuck" {
+		t.Errorf("%+v", v)
+	}
+	if d.waiting = 0; d.snapshot().State != status.Good {
+		t.Error("it stays down")
+	}
 }

@@ -98,7 +98,7 @@ func order(runners []*runner, changes []*change, removed []*runner) {
 		if i < len(changes) {
 			h.change = changes[i]
 		}
-		if h.Settings, h.ended = r.holds(); h.Settings != nil && (h.change == nil || !reflect.DeepEqual(h.Settings, h.change.Settings)) {
+		if h.Settings, h.ended = r.display.holds(); h.Settings != nil && (h.change == nil || !reflect.DeepEqual(h.Settings, h.change.Settings)) {
 			index.Add(len(holders), h.Settings)
 			holders = append(holders, h)
 		}

@@ -3,9 +3,9 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"reflect"
-	"sync"
 	"time"
 
 	"evenflow/internal/scheme"
@@ -14,9 +14,6 @@ import (
 	"evenflow/internal/supervise"
 	"evenflow/stream"
 )
-
-// freshFor is how long counts are served before the stream is asked again.
-const freshFor = 100 * time.Millisecond
 
 // change is a config for one stream.
 type change struct {
@@ -58,16 +55,15 @@ type runner struct {
 	// Owned by the goroutine.
 	wanted *change
 	log    *slog.Logger
+	// A stream that failed soon after it started is still shown as down, until it has run for provenAfter.
+	failure     status.Alarm
+	provenAfter time.Duration
 
-	mu       sync.Mutex
-	view     status.View
-	stream   *stream.Stream
-	settings *settings.Settings // of that stream
-	asked    time.Time
+	display display
 }
 
 func newRunner(d *Daemon, first *change) *runner {
-	r := &runner{daemon: d, changes: make(chan *change, 1), view: status.NewView(first.name, &first.Config)}
+	r := &runner{daemon: d, changes: make(chan *change, 1), display: display{view: status.NewView(first.name, &first.Config)}}
 	r.ctx, r.retire = context.WithCancel(d.ctx)
 	return r
 }
@@ -87,15 +83,23 @@ func (r *runner) want(c *change) {
 	if r.wanted != nil {
 		if r.wanted.setTried(); r.wanted.name != c.name {
 			r.log.Info("renamed", "to", c.name)
+			r.display.notice("renamed", fmt.Sprintf("renamed from %q", r.wanted.name))
+		}
+		if !reflect.DeepEqual(c.Config, r.wanted.Config) {
+			r.provenAfter = 0
 		}
 	}
 	r.wanted, r.log = c, r.daemon.log.With("stream", c.name)
-	r.show(func(v *status.View) { v.Name = c.name })
+	r.display.change(func(v *status.View) { v.Name = c.name })
 }
 
 func (r *runner) run() {
 	r.want(<-r.changes)
-	defer func() { r.wanted.setTried() }()
+	defer func() {
+		r.display.stop(&r.wanted.Config, status.Stopped)
+		r.display.notice("stopped", "stopped")
+		r.wanted.setTried()
+	}()
 	var retry supervise.Backoff
 	for failure := ""; r.ctx.Err() == nil; {
 		began := time.Now()
@@ -173,11 +177,12 @@ func (r *runner) runOnce() (played bool, err error) {
 	for _, notice := range s.Notices() {
 		r.log.Warn(notice)
 	}
-	stats := s.Stats()
-	r.show(func(v *status.View) {
-		*v, r.stream, r.settings = status.NewView(c.name, &c.Config), s, c.Settings
-		v.Stats = stats
-	})
+	if r.provenAfter > 0 {
+		r.display.start(s, c.Settings, status.Down, r.failure)
+	} else {
+		r.display.start(s, c.Settings, status.Waiting)
+		r.display.notice("started", "started")
+	}
 	c.setTried()
 	if replaced := newAttendant(r, s).attend(); replaced {
 		return false, stream.ErrNeedsRestart
@@ -185,45 +190,22 @@ func (r *runner) runOnce() (played bool, err error) {
 	return s.Stats().Played, s.Wait()
 }
 
-func (r *runner) show(change func(*status.View)) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	change(&r.view)
-}
-
 func (r *runner) showStopped(played bool, err error) {
-	r.show(func(v *status.View) {
-		stats := v.Stats
-		if r.stream != nil {
-			stats = r.stream.Stats()
+	c := &r.wanted.Config
+	r.provenAfter = 0
+	switch {
+	case played && err != nil:
+		r.display.stop(c, status.Ended, status.Alarm{Kind: "damage", Message: err.Error(), Lasting: true})
+	case played:
+		r.display.stop(c, status.Ended)
+		r.display.notice("ended", "the input has ended")
+	case err != nil:
+		r.failure = status.Alarm{Kind: "down", Message: err.Error(), Lasting: true, Count: 1}
+		if ran := r.display.stop(c, status.Down, r.failure); ran > 0 && ran < supervise.LongestRetry {
+			r.provenAfter = ran + ran/2 + time.Second
 		}
-		*v, r.stream, r.settings = status.NewView(r.wanted.name, &r.wanted.Config), nil, nil
-		switch v.Stats = stats; {
-		case played && err != nil:
-			v.State, v.Alarms = status.Ended, []status.Alarm{{Kind: "damage", Message: err.Error()}}
-		case played:
-			v.State = status.Ended
-		case err != nil:
-			v.State, v.Alarms = status.Down, []status.Alarm{{Kind: "down", Message: err.Error()}}
-		}
-	})
-}
-
-// holds returns the settings of the running stream, or nil, and a channel that is closed once that has ended.
-func (r *runner) holds() (*settings.Settings, <-chan struct{}) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.stream == nil {
-		return nil, nil
+		r.failure.Count = 0
+	default:
+		r.display.stop(c, status.Waiting)
 	}
-	return r.settings, r.stream.Done()
-}
-
-func (r *runner) snapshot(fresh bool) status.View {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if fresh && r.stream != nil && time.Since(r.asked) > freshFor {
-		r.view.Stats, r.asked = r.stream.Stats(), time.Now()
-	}
-	return r.view
 }

@@ -33,13 +33,17 @@ type Framer struct {
 	held    int // bytes in buffer, left over from the last write
 	trailer int // bytes still to skip before the next packet
 	padding int // that the last padded datagram ended with
+	skipped int // since the last packet, or -1 before the first
 	locked  bool
 	begun   bool // something has been consumed since the input began
 	known   [(NullPID + 1) / 8]uint8
 }
 
 // NewFramer returns a framer at the start of its input.
-func NewFramer() *Framer { return &Framer{buffer: make([]byte, MostHeld+MaxWrite)} }
+func NewFramer() *Framer { return &Framer{buffer: make([]byte, MostHeld+MaxWrite), skipped: -1} }
+
+// Skipped returns how many bytes lie between the packet that is being emitted and the one before it.
+func (f *Framer) Skipped() int { return max(f.skipped, 0) }
 
 // Write takes up to MaxWrite bytes, and emits the packets that they complete.
 // If lossy, they are a datagram, and bytes may be missing between this write and the last.
@@ -76,7 +80,7 @@ func (f *Framer) isPadded(b []byte) bool {
 // Flush emits what can be made of the bytes in hand, and starts afresh.
 func (f *Framer) Flush(emit func(*Packet)) {
 	f.Garbage += uint64(len(f.scan(f.buffer[:f.held], 0, true, emit)))
-	f.held, f.trailer, f.padding, f.locked, f.begun = 0, 0, 0, false, false
+	f.held, f.trailer, f.padding, f.skipped, f.locked, f.begun = 0, 0, 0, -1, false, false
 }
 
 // scan emits the packets in b, and returns the bytes that it cannot judge yet.
@@ -112,6 +116,7 @@ func (f *Framer) scan(b []byte, seam int, last bool, emit func(*Packet)) []byte 
 		f.known[p.PID()/8] |= 1 << (p.PID() % 8)
 		f.begun = true
 		emit(p)
+		f.skipped = 0
 		at, f.trailer = min(next, len(b)), max(next-len(b), 0)
 	}
 	return b[at:]
@@ -123,6 +128,9 @@ func (f *Framer) discard(n int) {
 	}
 	if f.locked {
 		f.SyncLosses++
+	}
+	if f.skipped >= 0 {
+		f.skipped += n
 	}
 	f.Garbage += uint64(n)
 	f.locked, f.begun = false, true

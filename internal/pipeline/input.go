@@ -139,7 +139,7 @@ func (in *Inlet) report(now pacer.Time) stats.Input {
 		in.input.Report(&s)
 	}
 	s.Received.Datagrams += s.Kernel + s.Filtered
-	s.Silence = now.Sub(in.heard)
+	s.Silence, s.Ended = now.Sub(in.heard), in.ended
 	return s
 }
 

@@ -64,7 +64,7 @@ func (p *Pipeline) receivingShaper() *shape.Shaper { return p.shapers[len(p.shap
 // receive takes media from an inlet.
 func (p *Pipeline) receive(now pacer.Time, d *datagram.Datagram) {
 	p.counts.Received.Add(len(d.Data))
-	p.history.Add(now, len(d.Data), 0)
+	p.history.AddInput(now, len(d.Data))
 	for _, o := range p.outlets {
 		if o.endpoint.PacesItself && d.Format == datagram.Plain {
 			if _, isRTP := rtp.ParseHeader(d.Data); isRTP || rtp.IsRTCP(d.Data) {
@@ -188,15 +188,17 @@ func (p *Pipeline) Send(now pacer.Time, wait pacer.Wait) {
 			o.stats.LastError = errNotTS
 		default:
 			o.output.Write(now, d)
+			o.stats.Offered.Add(int(o.onWire(d)))
 		}
 	}
-	if size := len(d.Payload()); p.link.heldBack {
+	size := len(d.Payload())
+	takes := p.shapers[0].Sent(now, wait)
+	if p.link.heldBack {
 		p.counts.Withheld++
 	} else {
 		p.counts.Sent.Add(size)
-		p.history.Add(now, 0, size)
+		p.history.AddOutput(now, size, takes)
 	}
-	takes := p.shapers[0].Sent(now, wait)
 	p.spacing.Observe(now, takes)
 	p.lineFree = now.Add(takes)
 	p.releaseBYEs(now)

@@ -49,6 +49,8 @@ type Plan struct {
 	Notes []string
 	// Limit is the delay that the rate was chosen for.
 	Limit time.Duration
+	// Unsteady is how far apart the delays of a live source's packets are, if the latency was raised for that.
+	Unsteady time.Duration
 
 	largest  *analysis.Flow
 	selector string
@@ -56,9 +58,9 @@ type Plan struct {
 
 	Config stream.Config
 	Stats  stream.Stats
-	// AtMean is set if the chosen rate is the stream's mean. A lower one might do for the recording,
-	// but not for a stream that continues.
-	AtMean bool
+	// AtMean is set if the chosen rate is the stream's mean or, if Constant, its own constant rate. A lower
+	// one might do for the recording, but not for a stream that continues.
+	AtMean, Constant bool
 	// Choices are the outcomes at other rates, and at the plan's.
 	Choices []stream.Stats
 }
@@ -148,6 +150,11 @@ func (plan *Plan) planner(ctx context.Context, path string) *planner {
 		if f.From != nil {
 			content *= mpegts.PacketSize / float64(f.TS.PacketSize)
 		}
+		// A live encoder that sends nulls may fill them with content at any time.
+		if plan.Constant = f.From != nil && f.TS.NullShare > 0 && len(f.TS.Clocks) > 0 && f.TS.Clocks[0].Rate.Known(); plan.Constant {
+			const measuredWithin = 20e-6 // so that 1M is not rounded up to 1.01M
+			content = float64(f.TS.Clocks[0].Rate) * (1 - measuredWithin)
+		}
 		p.mean = max(pacer.Bitrate(content), cbr.MinRate)
 	} else if f.Kind == analysis.TSInRTP {
 		p.mean += pacer.BitrateOf(pacer.Size(12*(f.Packets-1)), (f.Seconds * 1000).Duration())
@@ -215,10 +222,40 @@ func (p *planner) lowestRate(limit time.Duration) (rate pacer.Bitrate, err error
 	return high, err
 }
 
+// coverUnsteadyArrivals raises the latency by the spread of the network's delay, if without that the rate would have to make up for it.
+func (p *planner) coverUnsteadyArrivals(plan *Plan) error {
+	const step = 100 * time.Millisecond
+	var spread time.Duration
+	for _, c := range plan.Before.TS.Clocks {
+		if c.ArrivalJitter.Known() {
+			spread = max(spread, c.ArrivalJitter.Duration())
+		}
+	}
+	if spread < step {
+		return nil
+	}
+	covered := *p
+	covered.config.Latency = min((p.config.Latency + spread).Round(step), stream.MaxLatency)
+	rate, err := covered.lowestRate(2 * stream.MaxLatency)
+	if err != nil {
+		return err
+	}
+	stats, err := p.tryUnlimited(rate + rate/20)
+	if err == nil && (stats.Overload() != nil || stats.TS.Slips > 0) {
+		*p, plan.Unsteady = covered, spread
+	}
+	return err
+}
+
 // chooseLatency fits a live transport stream's latency to the delay allowed.
 // Packets that come early wait longer than the latency, whatever the rate.
 func (p *planner) chooseLatency(plan *Plan) error {
 	const slack = 10 * time.Millisecond
+	if plan.Limit == 0 {
+		if err := p.coverUnsteadyArrivals(plan); err != nil {
+			return err
+		}
+	}
 	ample := min(4*p.mean, stream.MaxRate)
 	stats, err := p.tryUnlimited(ample)
 	// A source that comes late by more than the latency needs a longer one.
@@ -235,7 +272,7 @@ func (p *planner) chooseLatency(plan *Plan) error {
 	early := max(stats.MaxDelay-p.config.Latency, 0)
 	p.config.Latency = min((plan.Limit - early - slack).Truncate(time.Millisecond), stream.MaxLatency)
 	if p.config.Latency < stream.MinLatency {
-		return fmt.Errorf("this stream comes up to %v ahead of its own clock, so no rate keeps the delay within %v: allow more with --max-delay, or use --mode packets",
+		return fmt.Errorf("this stream comes up to %v early or late by its own clock, so no rate keeps the delay within %v: allow more with --max-delay, or use --mode packets",
 			meter.Round(early), plan.Limit)
 	}
 	return nil

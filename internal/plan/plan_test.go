@@ -2,15 +2,19 @@ package plan
 
 import (
 	"bytes"
+	"math"
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"evenflow/internal/capture"
+	"evenflow/internal/mpegts"
 	"evenflow/internal/testkit"
+	"evenflow/internal/tstest"
 	"evenflow/pacer"
 	"evenflow/rtp"
 )
@@ -81,5 +85,62 @@ func TestNamesStayOneWordForTheShell(t *testing.T) {
 		if got := shellWord(name); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+// constant returns ten seconds of a service of about 700 kb/s with nulls, at exactly 1.316 Mb/s: five datagrams for each frame.
+func constant(s *tstest.Service) (data []byte) {
+	b := tstest.NewBroadcast(s)
+	s.AudioFrames, b.TableEvery = 1, 1
+	for range 250 {
+		frame := b.Frame(nil, 2500)
+		data = append(data, tstest.Nulls(frame, 35-len(frame)/188)...)
+	}
+	return data
+}
+
+func TestStallOfTheNetworkGetsLatencyAndNotRate(t *testing.T) {
+	for _, stall := range []time.Duration{0, 400 * time.Millisecond, 800 * time.Millisecond, 3 * time.Second} {
+		file, w := bytes.NewBuffer(capture.FileHeader()), capture.NewRecordWriter()
+		for i, data := range slices.Collect(slices.Chunk(constant(tstest.NewService(1)), 1316)) {
+			at := time.Duration(i) * 8 * time.Millisecond
+			if at > 4*time.Second {
+				at = max(at, 4*time.Second+stall)
+			}
+			d := capture.Datagram{At: 1e18 + pacer.Time(at), Data: data, From: netip.MustParseAddrPort("192.0.2.1:4000"), To: netip.MustParseAddrPort("192.0.2.2:5000")}
+			testkit.Must(t, w.Write(file, &d))
+		}
+		path := filepath.Join(t.TempDir(), "in.pcap")
+		testkit.Must(t, os.WriteFile(path, file.Bytes(), 0o600))
+		p := planFor(t, Request{Input: path})
+		if latency := p.Config.Latency; p.Config.Rate.String() != "1.32M" || p.Stats.TS.Slips > 0 || latency < min(stall-300*time.Millisecond, 300*time.Millisecond) || latency > stall*5/4+300*time.Millisecond {
+			t.Errorf("for a stall of %v: %s", stall, p.Command())
+		}
+	}
+}
+
+func TestFileWithNoPCRIsTimedAsTheRelayTimesIt(t *testing.T) {
+	write := func(data []byte) string {
+		path := filepath.Join(t.TempDir(), "in.ts")
+		testkit.Must(t, os.WriteFile(path, data, 0o600))
+		return path
+	}
+	data := constant(tstest.NewService(1))
+	for b := range slices.Chunk(data, 188) {
+		if p := (*mpegts.Packet)(b); p.HasPCR() {
+			p.RemovePCR()
+		}
+	}
+	if p := planFor(t, Request{Input: write(data)}); math.Abs(float64(p.Before.Seconds)-10) > 0.2 {
+		t.Errorf("by its DTS it lasts %v s", p.Before.Seconds)
+	}
+	for b := range slices.Chunk(data, 188) {
+		b[1] &^= 0x40 // now nothing starts, so there are no time stamps either
+	}
+	if p := planFor(t, Request{Input: write(data), Rate: 2632 * pacer.Kbps}); p.Before.Seconds != 5 {
+		t.Errorf("by its bytes it lasts %v s", p.Before.Seconds)
+	}
+	if _, err := Make(t.Context(), Request{Input: write(data), Mode: "auto"}); err == nil || !strings.Contains(err.Error(), "give --rate") {
+		t.Error(err)
 	}
 }

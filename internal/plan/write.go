@@ -55,7 +55,12 @@ func (p *Plan) answer() string {
 	default:
 		text += fmt.Sprintf(", and the bucket holds up to %s.", size(p.Stats.MostQueued))
 	}
+	if p.Unsteady > 0 {
+		text += fmt.Sprintf("\nThe network delays some packets by %v more than others. The latency covers that, which a higher rate would not.", meter.Round(p.Unsteady))
+	}
 	switch {
+	case p.AtMean && p.Constant:
+		text += "\nThat is the stream's own constant rate. Less might do for this recording, but not if the encoder fills its nulls."
 	case p.AtMean:
 		text += "\nThat is the stream's mean rate. Less might do for this recording, but not for long; on air, add a few percent."
 	case !p.isTS() && p.Stats.Rate < pacer.Bitrate(p.Before.Rate.Mean):
@@ -137,7 +142,7 @@ func (p *Plan) Command() string {
 	command := fmt.Sprintf("evenflow relay %s %s://127.0.0.1:%d --rate %v --buffer %v", shellWord(input), scheme, port, c.Rate, c.Buffer)
 	if p.isTS() {
 		return fmt.Sprintf("%s --latency %v%s", command, c.Latency, decoder)
-	} else if f.Kind == analysis.TS || f.Kind == analysis.TSInRTP {
+	} else if f.IsTS() {
 		return command + " --mode packets"
 	}
 	return command

@@ -3,6 +3,9 @@ package report
 import (
 	"encoding/csv"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
 	"net/netip"
 	"strings"
 	"testing"
@@ -78,5 +81,53 @@ func TestNamesStayTextInThePageAndTheRows(t *testing.T) {
 	records, err := csv.NewReader(strings.NewReader(rows.String())).ReadAll()
 	if err != nil || len(records) != 250 || records[101][0] != "'"+name || records[101][6] != "40.000000" {
 		t.Errorf("%v: %d rows, such as %q", err, len(records), records[101])
+	}
+}
+
+func TestFlowWithLossIsNeverTheOneLeftOut(t *testing.T) {
+	var page, text strings.Builder
+	results := calls("calls.pcap", mostDetailed+2, analysis.Options{Plots: true})
+	testkit.Must(t, errors.Join(HTML(&page, results), Table(&text, results)))
+	for _, report := range []string{page.String(), text.String()} {
+		if detailed, _, _ := strings.Cut(report, "Other flows"); !strings.Contains(detailed, "Loss: 1 packet never came") || strings.Count(detailed, "RFC 4445") != mostDetailed {
+			t.Error(report)
+		}
+	}
+}
+
+func TestFlowsArePairedByAddressAndNotBySize(t *testing.T) {
+	flow := func(to uint16, ssrc analysis.Figure) *analysis.Flow {
+		address := netip.AddrPortFrom(netip.MustParseAddr("192.0.2.2"), to)
+		return &analysis.Flow{From: &netip.AddrPort{}, To: &address, SSRC: ssrc}
+	}
+	const none = 0
+	for want, c := range map[string][2][]*analysis.Flow{
+		"[1 1][2 2]":           {{flow(1, analysis.Unknown), flow(2, analysis.Unknown)}, {flow(2, analysis.Unknown), flow(1, analysis.Unknown)}},
+		"[1 4][2 3]":           {{flow(1, 7), flow(2, 8)}, {flow(3, 8), flow(4, 7)}},
+		"[1 3][2 2]":           {{flow(1, 7), flow(2, 8)}, {flow(2, 9), flow(3, 10)}},
+		"[1 0][2 0][0 3][0 4]": {{flow(1, 5), flow(2, 6)}, {flow(3, 7), flow(4, 8)}},
+	} {
+		got := ""
+		for _, p := range pair(c[0], c[1]) {
+			ports := [2]uint16{none, none}
+			for i, f := range p {
+				if f != nil {
+					ports[i] = f.To.Port()
+				}
+			}
+			got += fmt.Sprint(ports)
+		}
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestConstantRateIsDrawnLevelHoweverNarrowTheBins(t *testing.T) {
+	f := calls("", 2, analysis.Options{Plots: true})[0].Flows[0]
+	for bin := range f.Series.Bins {
+		if rate := f.Series.Rate(bin); math.Abs(rate-172*8*50) > 0.01 {
+			t.Fatalf("bin %d of %v has %v b/s", bin, f.Series.Width, rate)
+		}
 	}
 }

@@ -52,7 +52,10 @@ func (s *Settings) Pipeline(virtual bool) *pipeline.Options {
 				Burst: c.Burst.At(s.bitrate.Rate()), Urgent: c.Urgent, UrgentAudio: in.Tracks > 1,
 				Pads: c.Fill && s.mode == stats.Packets && !s.onlyViewers(),
 			},
-			TSOptions: shape.TSOptions{Source: cbr.Network, Latency: c.Latency, MaxLatency: cmp.Or(c.MaxLatency, usualMaxLatency), Software: c.Decoder == SoftwareDecoder, PerDatagram: s.perDatagram},
+			TSOptions: shape.TSOptions{
+				Source: cbr.Network, Latency: c.Latency, MaxLatency: cmp.Or(c.MaxLatency, usualMaxLatency),
+				Software: c.Decoder == SoftwareDecoder, PerDatagram: s.perDatagram, Monitored: !virtual,
+			},
 		},
 	}
 	if in.ByteStream {

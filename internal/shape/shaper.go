@@ -72,7 +72,7 @@ func New(o Options) *Shaper {
 		s.plain = s.padded
 	}
 	if o.Mode != stats.Packets {
-		s.ts = &ts{cbr: cbr.NewShaper(o.cbrConfig())}
+		s.ts = newTS(&o)
 	}
 	return s
 }
@@ -85,7 +85,7 @@ func (s *Shaper) Reconfigure(o Options) {
 		s.padded.padding.Persists = o.KeepsCarrier
 	}
 	if s.ts != nil {
-		s.ts.cbr.Reconfigure(o.cbrConfig())
+		s.ts.reconfigure(&o)
 	}
 	switch s.detects = o.Mode == stats.Auto; {
 	case !s.detects:
@@ -102,7 +102,7 @@ func (s *Shaper) Replace() {
 		s.padded.ended = false
 	}
 	if s.ts != nil {
-		s.ts.cbr.Replace()
+		s.ts.replace()
 	}
 }
 

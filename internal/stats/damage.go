@@ -92,10 +92,10 @@ func (s *Stream) Damage() error {
 	}
 	add(s.Dropped[Kernel], "the kernel dropped datagrams before they were read (%d): raise net.core.rmem_max and the input's buffer_size, or free some CPU")
 	if s.Sent.Datagrams == s.Filler || s.Mode == TS && s.TS.Sent == 0 { // otherwise they were strays
-		add(s.Dropped[NotTS]+s.Dropped[NotRTP], "all that came (%d datagrams) was of another format than the settings ask for: leave out the mode and fill, and record to a .pcap file")
+		add(s.Dropped[NotTS]+s.Dropped[NotRTP], "every datagram that came (%d) was of another format than the settings ask for: leave out the mode and fill, and record to a .pcap file")
 	}
 	add(s.Withheld, "datagrams were held back (%d), as the link had no room to reserve the rate")
-	add(s.TS.Discards, "the backlog was discarded (%d times), "+DiscardCause)
+	add(s.TS.Discards, "the backlog was discarded (%d), "+DiscardCause)
 	for _, o := range s.Outputs {
 		add(o.Full, "datagrams were dropped (%d) as output %q was congested", o.Address)
 		add(o.Failed, "datagrams were lost (%d) at output %q: %w", o.Address, o.LastError)

@@ -12,7 +12,8 @@ const (
 	HistoryBins = 150
 )
 
-// History is the bytes that came in and went out in each of the last bins, oldest first.
+// History is the bytes that came in and went out in each of the last bins, oldest first. A datagram
+// goes out over the time that it takes at the rate, so a constant stream is level however far apart they are.
 type History struct{ In, Out [HistoryBins]uint32 }
 
 // HistoryRing gathers a History. The zero value is ready to use.
@@ -20,25 +21,48 @@ type HistoryRing struct {
 	bins [HistoryBins + 1]struct{ in, out uint32 } // one more, for the bin in progress
 	at   int
 	ends pacer.Time
+	// owed is the bytes that go out from the end of the bin in progress until owedUntil.
+	owed      uint32
+	owedUntil pacer.Time
 }
 
 func (r *HistoryRing) advance(now pacer.Time) {
 	if now.Sub(r.ends) > (HistoryBins+1)*HistoryBin {
 		*r = HistoryRing{ends: now}
 	}
-	for ; now >= r.ends; r.ends = r.ends.Add(HistoryBin) {
-		r.at = (r.at + 1) % len(r.bins)
+	for now >= r.ends {
+		began := r.ends
+		r.at, r.ends = (r.at+1)%len(r.bins), began.Add(HistoryBin)
 		r.bins[r.at].in, r.bins[r.at].out = 0, 0
+		owed := r.owed
+		r.owed = 0
+		r.spread(owed, began, r.owedUntil)
 	}
 }
 
-// Add counts bytes that came in and went out at now.
-func (r *HistoryRing) Add(now pacer.Time, in, out int) {
+// spread counts bytes that go out between two times, of which the first is in the bin in progress.
+func (r *HistoryRing) spread(bytes uint32, from, to pacer.Time) {
+	if to > r.ends {
+		later := uint32(int64(bytes) * int64(to-r.ends) / int64(to-from))
+		bytes, r.owed, r.owedUntil = bytes-later, r.owed+later, to
+	}
+	r.bins[r.at].out += bytes
+}
+
+// AddInput counts bytes that came in at now.
+func (r *HistoryRing) AddInput(now pacer.Time, bytes int) {
 	if now >= r.ends {
 		r.advance(now)
 	}
-	r.bins[r.at].in += uint32(in)
-	r.bins[r.at].out += uint32(out)
+	r.bins[r.at].in += uint32(bytes)
+}
+
+// AddOutput counts a datagram that left at now, and takes so long at the rate.
+func (r *HistoryRing) AddOutput(now pacer.Time, bytes int, takes time.Duration) {
+	if now >= r.ends {
+		r.advance(now)
+	}
+	r.spread(uint32(bytes), now, now.Add(takes))
 }
 
 // Report fills h with the bins that had ended by now.

@@ -9,6 +9,7 @@ import (
 	"evenflow/internal/choice"
 	"evenflow/internal/meter"
 	"evenflow/internal/mpegts/cbr"
+	"evenflow/internal/mpegts/monitor"
 	"evenflow/pacer"
 )
 
@@ -49,6 +50,7 @@ type Stream struct {
 	BufferNeeded pacer.Size
 
 	TS         cbr.Stats
+	Monitor    Monitor
 	Unpacked   uint64         // datagrams, or reads of a file, that went into TS
 	InRTP      bool           // the transport stream comes in RTP
 	Lost       uint64         // its RTP packets that never came
@@ -88,6 +90,16 @@ func (s *Stream) AddCounts(earlier *Stream) {
 	s.WrittenOff += earlier.WrittenOff
 	s.MaxDelay, s.MostQueued = max(s.MaxDelay, earlier.MaxDelay), max(s.MostQueued, earlier.MostQueued)
 	s.TS.AddCounts(&earlier.TS)
+	s.Monitor.Input.Add(&earlier.Monitor.Input)
+	s.Monitor.Output.Add(&earlier.Monitor.Output)
+}
+
+// Monitor is what the checks of ETSI TR 101 290 have found in a transport stream that runs in real time.
+type Monitor struct {
+	// Input and Output are indexed by check.
+	Input, Output monitor.Tallies
+	// Programmes are those on air. The list is shared, and must not be changed.
+	Programmes []monitor.Programme
 }
 
 // RateAdvised returns a rate that is safe to paste. Measured from arrivals, RateNeeded wobbles.
@@ -167,6 +179,8 @@ type Input struct {
 	Address string
 	// ByteStream is set for a file or a pipe, whose Received counts reads.
 	ByteStream bool
+	// Ended is set once no more will be taken from it.
+	Ended bool
 	// Received includes the datagrams that the input itself dropped.
 	Received         Count
 	Kernel, Filtered uint64
@@ -181,6 +195,8 @@ type Output struct {
 	Sent    uint64
 	Full    uint64 // dropped: the way out was congested
 	Failed  uint64 // dropped: for LastError
+	// Offered is all that it was given to send. The bytes are as on the wire, with headers, and 0 for a file.
+	Offered Count
 	// LastError is the latest error other than congestion. Down is set while that keeps
 	// the output from taking anything.
 	LastError error

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"evenflow/internal/meter"
+	"evenflow/internal/mpegts/monitor"
 	"evenflow/internal/stats"
+	"evenflow/internal/words"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -19,128 +21,218 @@ const silentAfter = 2 * time.Second
 
 // Alarm is something that is wrong with a stream, and what to do about it.
 type Alarm struct {
-	Kind    string `json:"kind"`
-	Message string `json:"message"`          // any text from the user or the network is quoted
-	Output  string `json:"output,omitempty"` // the output concerned, if any
-	// Lasting marks a state, logged when it begins and ends. Other alarms count
-	// a loss, and are logged each second that it goes on.
-	Lasting bool `json:"-"`
+	Kind    string
+	Message string // any text from the user or the network is quoted
+	Output  string // the output concerned, if any
+	// Check and Priority are those of TR 101 290, for an error in a transport stream.
+	Check    string
+	Priority int
+	// Count is how many packets, frames or errors it concerns since the snapshot before, and Ago is when it began, if that is known.
+	Count uint64
+	Ago   time.Duration
+	// Lasting marks a state, which is on show for just as long as it holds. Other alarms count a loss.
+	Lasting bool
+}
+
+func (a Alarm) sameAs(b Alarm) bool {
+	return a.Kind == b.Kind && a.Output == b.Output && a.Check == b.Check
+}
+
+// harmless are the kinds of alarm that do not mean that content is being lost or spoilt on air.
+var harmless = []string{
+	"unheard", "filtered", "second_sender", "rtcp", "viewer_overflow", "bad_pcr", "steering", "misfit", "sequence", "input_error", "no_input", "reload",
+}
+
+func (a Alarm) harms() bool { return !slices.Contains(harmless, a.Kind) && a.Priority <= 1 }
+
+// Severity is how much an event matters.
+type Severity int
+
+// The severities.
+const (
+	Info    Severity = iota
+	Warning          // the output is unharmed
+	Error            // it is harmed, or there is none
+)
+
+// MarshalText writes a severity's name.
+func (s Severity) MarshalText() ([]byte, error) {
+	return []byte([...]string{"info", "warning", "error"}[s]), nil
+}
+
+// Severity returns Warning or Error.
+func (a Alarm) Severity() Severity {
+	if a.harms() || a.Kind == "no_input" {
+		return Error
+	}
+	return Warning
+}
+
+// comparison gathers the alarms between two snapshots.
+type comparison struct {
+	before, now *stream.Stats
+	alarms      []Alarm
 }
 
 // Alarms returns what went wrong between two snapshots.
 func Alarms(before, now *stream.Stats) []Alarm {
-	var alarms []Alarm
-	raise := func(kind, format string, args ...any) *Alarm {
-		alarms = append(alarms, Alarm{Kind: kind, Message: fmt.Sprintf(format, args...)})
-		return &alarms[len(alarms)-1]
+	c := comparison{before: before, now: now}
+	c.compareRate()
+	c.compareInput()
+	c.compareTransportStream()
+	c.compareChecks()
+	for i := range now.Outputs {
+		c.compareOutput(&now.Outputs[i], earlier(before, &now.Outputs[i]))
 	}
-	dropped := func(c stream.Cause) uint64 { return now.Dropped[c] - before.Dropped[c] }
+	if now.Fault != nil {
+		c.holds(true, "fault", now.Fault.Error())
+	}
+	return c.alarms
+}
 
+// counts raises an alarm for a loss, unless n is 0. It returns the alarm, for more to be set.
+func (c *comparison) counts(n uint64, kind, format string, args ...any) *Alarm {
+	if n == 0 {
+		return new(Alarm)
+	}
+	c.alarms = append(c.alarms, Alarm{Kind: kind, Message: fmt.Sprintf(format, args...), Count: n})
+	return &c.alarms[len(c.alarms)-1]
+}
+
+// holds raises an alarm for a state, if it holds.
+func (c *comparison) holds(state bool, kind, message string) *Alarm {
+	if !state {
+		return new(Alarm)
+	}
+	c.alarms = append(c.alarms, Alarm{Kind: kind, Message: message, Lasting: true})
+	return &c.alarms[len(c.alarms)-1]
+}
+
+func (c *comparison) dropped(cause stream.Cause) uint64 {
+	return c.now.Dropped[cause] - c.before.Dropped[cause]
+}
+
+// ignores raises an alarm for as long as datagrams are dropped for a cause.
+func (c *comparison) ignores(cause stream.Cause, kind, message string) {
+	c.holds(c.dropped(cause) > 0, kind, message).Count = c.dropped(cause)
+}
+
+func (c *comparison) compareRate() {
+	before, now := c.before, c.now
+	if now.Virtual { // a conversion tells of it once, at its end
+		return
+	}
 	// With data waiting all along, only the link keeps a stream below its rate.
 	squeezed := now.Linked && now.Mode == stream.Packets && before.Queued.Datagrams > 1 && now.Queued.Datagrams >= before.Queued.Datagrams*9/10 &&
 		rateBetween(before.Sent, now.Sent, now.Uptime-before.Uptime) < now.Rate*9/10 && now.Level > 0.5
 	starved := now.Linked && before.Queued.Datagrams > 0 && now.Sent == before.Sent && !now.HeldBack && now.Rate > 10*stream.MinRate && !now.Draining
-	const linkRemedy = "the link is full, and gives this stream less than its rate: raise the link's rate or this stream's priority or, if every CPU is busy, free one"
-	switch n := dropped(stream.Overflow); {
-	case now.Virtual: // a conversion tells of it once, at its end
-	case n > 0 && (squeezed || starved):
-		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, linkRemedy)
-	case squeezed || starved:
-		raise("link", linkRemedy).Lasting = true
-	case n > 0:
-		raise("overflow", "the bucket overflowed and dropped %d packets: %s", n, overflowRemedy(now))
+	remedy, n := overflowRemedy(now), c.dropped(stream.Overflow)
+	if squeezed || starved {
+		remedy = "the link is full, and gives this stream less than its rate: raise the link's rate or this stream's priority or, if every CPU is busy, free one"
+		c.holds(n == 0, "link", remedy)
 	}
-	if err := stats.TSOverload(before, now); err != nil && !now.Virtual {
-		raise("late", "%v", err)
+	c.counts(n, "overflow", "the bucket overflowed and dropped %s: %s", words.Count(n, "packet"), remedy)
+	if err := stats.TSOverload(before, now); err != nil {
+		c.counts(err.LateFrames+err.Overflows+err.Dropped, "late", "%v", err)
 	}
-	if n := dropped(stream.Kernel); n > 0 {
-		raise("kernel", "the kernel dropped %d datagrams before they were read: raise net.core.rmem_max and the input's buffer_size, or free some CPU", n)
+	c.holds(now.HeldBack, "held_back", "the stream is constant, and the link has no room to reserve its rate, so it is held back: raise the link's rate, lower this one, or use packets mode").
+		Count = now.Withheld - before.Withheld
+
+	lost, stalls := now.WrittenOff-before.WrittenOff, now.TS.Stalls-before.TS.Stalls
+	if remedy = "check that the machine is not overloaded or paused"; now.Linked {
+		remedy = "check that the link has room, and that the machine is not overloaded or paused"
 	}
-	if dropped(stream.Filtered) > 0 {
-		raise("filtered", "ignoring a sender that is not in the input's sources").Lasting = true
+	c.counts(stalls, "stall", "sending stalled for %v, so the output has a discontinuity, and its latency has grown to lose nothing: %s", meter.Round(lost), remedy).Ago = lost
+	if stalls == 0 && lost > 0 {
+		c.counts(1, "stall", "sending fell behind by more than can be made up, and %v was written off: if the machine is busy, lower the encoder's priority with nice, or use real-time priority here",
+			meter.Round(lost)).Ago = lost
 	}
-	if dropped(stream.OtherSender) > 0 {
-		raise("second_sender", "ignoring a second sender, %v, until the first falls silent: stop one of them, or give each a port", now.Intruder).Lasting = true
+}
+
+func (c *comparison) compareInput() {
+	before, now := c.before, c.now
+	// A transport stream may come seconds at a time, so its input has stopped only once all that came has left.
+	if i := slices.IndexFunc(now.Inputs, hasStopped); i >= 0 && !now.Virtual && (now.Mode != stream.TS || !sentContent(before, now)) {
+		c.holds(true, "no_input", "the input has stopped: waiting for it to come back").Ago = now.Inputs[i].Silence
 	}
-	if dropped(stream.NotTS) > 0 {
-		raise("not_ts", "ignoring datagrams that are no transport stream: have the encoder send one (ffmpeg -f mpegts), or use packets mode").Lasting = true
-	}
-	if lost, late := now.Lost-before.Lost, dropped(stream.TooLate); lost+late > 0 {
-		raise("loss", "RTP packets are missing (%d) or came too late (%d): check the network, or raise the latency", lost, late)
-	}
+	n := c.dropped(stream.Kernel)
+	c.counts(n, "kernel", "the kernel dropped %s unread: raise net.core.rmem_max and the input's buffer_size, or free some CPU", words.Count(n, "datagram"))
+	c.ignores(stream.Filtered, "filtered", "ignoring a sender that is not in the input's sources")
+	c.ignores(stream.OtherSender, "second_sender", "ignoring a second sender, "+now.Intruder.String()+", until the first falls silent: stop one of them, or give each a port")
+	c.ignores(stream.NotTS, "not_ts", "ignoring datagrams that are no transport stream: have the encoder send one (ffmpeg -f mpegts), or use packets mode")
+	c.ignores(stream.NotRTP, "not_rtp", "ignoring datagrams that are not RTP, which cannot be filled: find their sender, or leave out fill")
+	lost, late := now.Lost-before.Lost, c.dropped(stream.TooLate)
+	c.counts(lost+late, "loss", "RTP packets are missing (%d) or came too late (%d): check the network, or raise the latency", lost, late)
+	c.holds(now.Unnumbered > before.Unnumbered, "sequence",
+		"the sender's RTP sequence number does not count, so its packets are taken as they come, and cannot be put back in order: mend the sender")
+	n = now.RTCP.Limited - before.RTCP.Limited
+	c.counts(n, "rtcp", "dropped %s over RTCP's 5%% share of the rate: find what floods the port", words.Count(n, "RTCP packet"))
+}
+
+func hasStopped(in stream.InputStats) bool {
+	return in.Received.Datagrams > 0 && in.Silence >= silentAfter && !in.Ended
+}
+
+func (c *comparison) compareTransportStream() {
+	before, now := &c.before.TS, &c.now.TS
 	// Joining a stream in the middle of a packet is no fault.
-	if n := now.TS.Garbage - before.TS.Garbage; n > 204 || now.TS.SyncLosses > before.TS.SyncLosses {
-		raise("sync", "skipped %d bytes that were in no transport packet: the input is losing data or has garbage in it", n)
+	if n := now.Garbage - before.Garbage; n > 204 || now.SyncLosses > before.SyncLosses {
+		c.counts(max(n, 1), "sync", "skipped %s between transport packets: the input is losing data or has garbage in it", words.Count(n, "byte"))
 	}
-	if now.TS.Variable && now.TS.Irregular > before.TS.Irregular {
-		raise("variable", "%v", stream.ErrVariable)
+	if now.Variable {
+		c.counts(now.Irregular-before.Irregular, "variable", "%v", stream.ErrVariable)
 	}
-	if now.TS.Slips > before.TS.Slips {
-		raise("slip", "the input came too late to play in time, so the output has a discontinuity, and its latency has grown to lose nothing: check the network and that the encoder runs in real time, or raise the latency")
-	}
-	if now.TS.Discards > before.TS.Discards {
-		raise("discard", "the backlog was discarded, %s", stats.DiscardCause)
-	}
-	if n := now.TS.IgnoredPCRs - before.TS.IgnoredPCRs; n > 0 {
-		raise("bad_pcr", "ignored PCRs that disagree with those around them (%d): check the encoder, and the link for errors", n)
-	}
-	if now.TS.Seeking {
-		raise("steering", "the source's clock is so far off that the delay is at risk, so the output's is changing faster than the standard allows: check both machines' clocks, or raise the latency").Lasting = true
-	}
-	if warning := now.TS.MisfitWarning(); warning != "" {
-		raise("misfit", "%s", warning).Lasting = true
-	}
-	if now.Unnumbered > before.Unnumbered {
-		raise("sequence", "the sender's RTP sequence number does not count, so its packets are taken as they come, and cannot be put back in order: mend the sender").Lasting = true
-	}
-	if lost := now.WrittenOff - before.WrittenOff; now.TS.Stalls > before.TS.Stalls {
-		remedy := "check that the machine is not overloaded or paused"
-		if now.Linked {
-			remedy = "check that the link has room, and that the machine is not overloaded or paused"
+	c.counts(now.Slips-before.Slips, "slip", "the input came too late to play in time, so the output has a discontinuity, and its latency has grown to lose nothing: "+
+		"check the network and that the encoder runs in real time, or raise the latency")
+	c.counts(now.Discards-before.Discards, "discard", "the backlog was discarded, %s", stats.DiscardCause)
+	n := now.IgnoredPCRs - before.IgnoredPCRs
+	c.counts(n, "bad_pcr", "ignored PCRs that disagree with those around them (%d): check the encoder, and the link for errors", n)
+	c.holds(now.Seeking, "steering",
+		"the source's clock is so far off that the delay is at risk, so the output's is changing faster than the standard allows: check both machines' clocks, or raise the latency")
+	warning := now.MisfitWarning()
+	c.holds(warning != "", "misfit", warning)
+}
+
+// compareChecks raises an alarm for each error of priority 1 or 2, but for those of priority 2 that pacing cures. The
+// decoder's buffers have alarms of their own, and an output with no content is known to lack all that the checks ask for.
+func (c *comparison) compareChecks() {
+	before, now := &c.before.Monitor, &c.now.Monitor
+	raise := func(kind, where string, check monitor.Check, was, is *monitor.Tally, remedy string) {
+		if is.PID != monitor.NoPID {
+			where += fmt.Sprint(", on PID ", is.PID)
 		}
-		raise("stall", "sending stalled for %v, so the output has a discontinuity, and its latency has grown to lose nothing: %s", meter.Round(lost), remedy)
-	} else if lost > 0 {
-		raise("stall", "sending fell behind by more than can be made up, and %v was written off: if the machine is busy, lower the encoder's priority with nice, or use real-time priority here", meter.Round(lost))
+		c.alarms = append(c.alarms, Alarm{
+			Kind: kind, Check: check.String(), Priority: check.Priority(), Count: is.Count - was.Count,
+			Message: fmt.Sprintf("%v %s: %v: %s", check, where, is.Causes, remedy),
+		})
 	}
-	if dropped(stream.NotRTP) > 0 {
-		raise("not_rtp", "ignoring datagrams that are not RTP, which cannot be filled: find their sender, or leave out fill").Lasting = true
-	}
-	if now.HeldBack {
-		raise("held_back", "the stream is constant, and the link has no room to reserve its rate, so it is held back: raise the link's rate, lower this one, or use packets mode").Lasting = true
-	}
-	if now.Fault != nil {
-		raise("fault", "%v", now.Fault).Lasting = true
-	}
-	if n := now.RTCP.Limited - before.RTCP.Limited; n > 0 {
-		raise("rtcp", "dropped %d RTCP packets over their 5%% share of the rate: find what floods the port", n)
-	}
-	for _, o := range now.Outputs {
-		var was stream.OutputStats
-		if i := slices.IndexFunc(before.Outputs, func(b stream.OutputStats) bool { return b.Address == o.Address }); i >= 0 && before.Outputs[i].Sent <= o.Sent {
-			was = before.Outputs[i]
+	for check := range monitor.BufferError {
+		in, out := &now.Input[check], &now.Output[check]
+		if in.Serial > before.Input[check].Serial && (check.Priority() == 1 || !in.Causes.Curable()) {
+			raise("input_error", "in the input", check, &before.Input[check], in, "check the encoder, and the network before this machine")
 		}
-		if o.WebRTC.Fault != "" {
-			a := raise("unplayable", "%s", o.WebRTC.Fault)
-			a.Output, a.Lasting = o.Address, true
-		}
-		if n := o.WebRTC.FramesDropped - was.WebRTC.FramesDropped; n > 0 {
-			raise("viewer_overflow", "viewers' buckets were full, and frames were dropped (%d): raise the rate or the buffer, or lower the encoder's rate", n).Output = o.Address
-		}
-		if n := o.Full - was.Full; o.Full > was.Full {
-			raise("congested", "dropped %d datagrams as the way out is congested: lower the rate, or check the link", n).Output = o.Address
-		}
-		if n := o.Failed - was.Failed; o.Down {
-			a := raise("output_down", "an output is down, and is being tried again: %v", o.LastError)
-			a.Output, a.Lasting = o.Address, true
-		} else if o.Failed > was.Failed {
-			raise("send", "could not send %d datagrams: %v", n, o.LastError).Output = o.Address
-		}
-		if o.Unheard {
-			a := raise("unheard", "nothing is listening at an output: start the receiver, and it will get the stream")
-			a.Output, a.Lasting = o.Address, true
+		if out.Serial > before.Output[check].Serial && sentContent(c.before, c.now) {
+			raise("output_error", "on air", check, &before.Output[check], out, "if the input has it too, mend it there, and otherwise see this stream's other alarms")
 		}
 	}
-	return alarms
+}
+
+func (c *comparison) compareOutput(o *stream.OutputStats, was stream.OutputStats) {
+	first := len(c.alarms)
+	c.holds(o.WebRTC.Fault != "", "unplayable", o.WebRTC.Fault)
+	n := o.WebRTC.FramesDropped - was.WebRTC.FramesDropped
+	c.counts(n, "viewer_overflow", "viewers' buckets were full, and frames were dropped (%d): raise the rate or the buffer, or lower the encoder's rate", n)
+	n = o.Full - was.Full
+	c.counts(n, "congested", "dropped %s as the way out is congested: lower the rate, or check the link", words.Count(n, "datagram"))
+	if n = o.Failed - was.Failed; o.Down {
+		c.holds(true, "output_down", fmt.Sprint("an output is down, and is being tried again: ", o.LastError)).Count = n
+	} else {
+		c.counts(n, "send", "could not send %s: %v", words.Count(n, "datagram"), o.LastError)
+	}
+	c.holds(o.Unheard, "unheard", "nothing is listening at an output: start the receiver, and it will get the stream")
+	for i := first; i < len(c.alarms); i++ {
+		c.alarms[i].Output = o.Address
+	}
 }
 
 func overflowRemedy(s *stream.Stats) string {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"evenflow/internal/meter"
+	"evenflow/internal/words"
 	"evenflow/pacer"
 )
 
@@ -26,6 +27,8 @@ type figure[T any] struct {
 
 	// line is the label of its line in the summary, and text its part of that line.
 	line, text string
+	// noun, if set, follows the number there, in the singular or the plural.
+	noun string
 	// quiet leaves it out of the summary at zero, and aside puts it in brackets at the end of its line.
 	quiet, aside bool
 }
@@ -87,6 +90,8 @@ func (f *figure[T]) inText(of *T) string {
 	}
 	if d, ok := value.(time.Duration); ok {
 		value = meter.Round(d)
+	} else if f.noun != "" {
+		value = words.Count(int64(f.inMetrics(of)), f.noun)
 	}
 	return fmt.Sprintf(f.text, value)
 }

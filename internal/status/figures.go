@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"evenflow/internal/mpegts/monitor"
 	"evenflow/internal/stats"
+	"evenflow/internal/words"
 	"evenflow/pacer"
 )
 
@@ -46,13 +48,14 @@ type (
 	st           = stats.Stream
 )
 
-var streamFigures = slices.Concat(rateFigures, datagramFigures, dropFigures(), viewerFigures, tsFigures, timingFigures, rtcpFigures)
+var streamFigures = slices.Concat(rateFigures, datagramFigures, dropFigures(), viewerFigures, tsFigures, checkFigures(), timingFigures, rtcpFigures)
 
 var rateFigures = []streamFigure{
 	{json: "rate_bps", metric: "stream_rate_bytes_per_second", help: "The rate that the stream is paced at.",
 		value: func(v *View) any { return max(v.Stats.Rate, pacer.Bitrate(v.Rate), 0) }},
 	{json: "in_bps", value: func(v *View) any { return v.In }},
 	{json: "out_bps", value: func(v *View) any { return v.Out }},
+	{json: "wire_bps", value: func(v *View) any { return v.Wire }},
 	{json: "reserved_bps", metric: "stream_reserved_bytes_per_second", help: "What the stream holds of the link, headers included.",
 		known: func(v *View) bool { return v.Stats.Linked }, value: stat(func(s *st) pacer.Bitrate { return s.Reserved })},
 	{json: "fill", metric: "stream_fill_ratio", help: "How full the bucket is.", value: stat(func(s *st) float64 { return s.Level })},
@@ -60,18 +63,22 @@ var rateFigures = []streamFigure{
 
 var datagramFigures = []streamFigure{
 	{json: "received", metric: "stream_received_datagrams_total", help: "Datagrams that reached the input.",
-		line: "received", text: "%v datagrams", value: stat(func(s *st) uint64 { return s.Received.Datagrams })},
+		line: "received", text: "%v", noun: "datagram", value: stat(func(s *st) uint64 { return s.Received.Datagrams })},
 	{json: "received_bytes", metric: "stream_received_bytes_total", help: "Bytes read from the input.",
-		line: "received", text: ", %v bytes", value: stat(func(s *st) pacer.Size { return s.Received.Bytes })},
+		line: "received", text: ", %v", noun: "byte", value: stat(func(s *st) pacer.Size { return s.Received.Bytes })},
 	{json: "sent", metric: "stream_sent_datagrams_total", help: "Datagrams that left, filler included.",
-		line: "sent", text: "%v datagrams", value: stat(func(s *st) uint64 { return s.Sent.Datagrams })},
+		line: "sent", text: "%v", noun: "datagram", value: stat(func(s *st) uint64 { return s.Sent.Datagrams })},
 	{json: "sent_bytes", metric: "stream_sent_bytes_total", help: "Bytes that left, as the rate counts them.",
-		line: "sent", text: ", %v bytes", value: stat(func(s *st) pacer.Size { return s.Sent.Bytes })},
+		line: "sent", text: ", %v", noun: "byte", value: stat(func(s *st) pacer.Size { return s.Sent.Bytes })},
 	{line: "dropped", text: "%v", value: stat(func(s *st) string {
+		text := fmt.Sprint(s.Dropped.Total() + s.Withheld)
 		if packets := s.TS.Overflow + s.TS.Discarded + s.TS.Incomplete; packets > 0 {
-			return fmt.Sprintf("%d TS packets, and %d whole datagrams", packets, s.Dropped.Total()+s.Withheld)
+			text = fmt.Sprintf("%s, and %s", words.Count(packets, "TS packet"), words.Count(s.Dropped.Total()+s.Withheld, "whole datagram"))
 		}
-		return fmt.Sprint(s.Dropped.Total() + s.Withheld)
+		if n := outputTotals(&st{}, s).failed; n > 0 {
+			text = fmt.Sprintf("%d at the outputs; before them, %s", n, text)
+		}
+		return text
 	})},
 	{json: "queued", metric: "stream_queued_datagrams", help: "Datagrams waiting.",
 		line: "queued", text: "%v", value: stat(func(s *st) uint64 { return s.Queued.Datagrams })},
@@ -99,7 +106,7 @@ var viewerCount = viewers(func(v *stats.Viewers) int64 { return v.Viewers })
 var viewerFigures = when(hasViewers, []streamFigure{
 	{json: "viewers", metric: "viewers", help: "WebRTC viewers connected.", value: viewerCount},
 	{json: "webrtc.packets", metric: "viewer_sent_packets_total", help: "Packets sent to viewers, retransmissions and padding included.",
-		line: "viewers", text: "were sent %v packets", value: viewers(func(v *stats.Viewers) uint64 { return v.Packets })},
+		line: "viewers", text: "were sent %v", noun: "packet", value: viewers(func(v *stats.Viewers) uint64 { return v.Packets })},
 	{json: "webrtc.bytes", metric: "viewer_sent_bytes_total", help: "Bytes sent to viewers, retransmissions and padding included.",
 		value: viewers(func(v *stats.Viewers) uint64 { return v.Bytes })},
 	{json: "webrtc.retransmitted", metric: "viewer_retransmitted_packets_total", help: "Packets sent to viewers again.",
@@ -117,11 +124,11 @@ const (
 
 var tsFigures = append(when(hasTS, []streamFigure{
 	{json: "ts.received", metric: "ts_received_packets_total", help: "Transport packets found in the input.",
-		line: "TS in", text: "%v packets", value: stat(func(s *st) uint64 { return s.TS.Received })},
+		line: "TS in", text: "%v", noun: "packet", value: stat(func(s *st) uint64 { return s.TS.Received })},
 	{json: "ts.sent", metric: "ts_sent_packets_total", help: "Transport packets of the input that were sent.",
 		line: "TS in", text: ": %v sent", value: stat(func(s *st) uint64 { return s.TS.Sent })},
 	{json: "ts.nulls_removed", metric: "ts_removed_nulls_total", help: "Null packets of the input that were left out.",
-		line: "TS in", text: ", %v nulls left out", value: stat(func(s *st) uint64 { return s.TS.Nulls })},
+		line: "TS in", text: ", %v left out", noun: "null", value: stat(func(s *st) uint64 { return s.TS.Nulls })},
 	{json: "ts_packets_dropped.overflow", metric: "ts_dropped_packets_total", label: label{"cause", "overflow"}, help: tsDropHelp,
 		line: "TS in", text: ", %v overflowed", value: stat(func(s *st) uint64 { return s.TS.Overflow })},
 	{json: "ts_packets_dropped.discarded", metric: "ts_dropped_packets_total", label: label{"cause", "discarded"}, help: tsDropHelp,
@@ -142,11 +149,11 @@ var tsFigures = append(when(hasTS, []streamFigure{
 		line: "TS out", text: ", discontinuities %v", value: stat(func(s *st) uint64 { return s.TS.Breaks })},
 
 	{json: "ts.buffer_overflows", metric: "ts_buffer_overflows_total", help: "Packets sent with no room in a hardware decoder, so that a frame would not be late.",
-		line: "overflowed", text: "a hardware decoder's buffer by %v packets", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Overflows })},
+		line: "overflowed", text: "a hardware decoder's buffer by %v", noun: "packet", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Overflows })},
 	{json: "ts.ignored_pcrs", metric: "ts_ignored_pcrs_total", help: "PCRs of the input that disagreed with those around them.",
-		line: "ignored", text: "%v PCRs that were wrong", quiet: true, value: stat(func(s *st) uint64 { return s.TS.IgnoredPCRs })},
+		line: "ignored", text: "%v", noun: "wrong PCR", quiet: true, value: stat(func(s *st) uint64 { return s.TS.IgnoredPCRs })},
 	{json: "ts.latency_raises.input", metric: "ts_latency_raises_total", label: label{"cause", "input"}, help: raiseHelp,
-		line: "late input", text: "raised the latency %v times", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Slips })},
+		line: "late input", text: "raised the latency, with %v", noun: "discontinuity", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Slips })},
 	{json: "ts.latency_raises.stall", metric: "ts_latency_raises_total", label: label{"cause", "stall"}, help: raiseHelp,
 		value: stat(func(s *st) uint64 { return s.TS.Stalls })},
 	{json: "ts.discards", metric: "ts_discards_total", help: "Times that the backlog was discarded at the maximum latency.",
@@ -156,23 +163,38 @@ var tsFigures = append(when(hasTS, []streamFigure{
 	{json: "ts.unnumbered_datagrams", metric: "ts_unnumbered_datagrams_total", help: "RTP packets that repeated the last sequence number with new content.",
 		value: stat(func(s *st) uint64 { return s.Unnumbered })},
 	{json: "ts.garbage_bytes", metric: "ts_garbage_bytes_total", help: "Bytes of the input that were in no packet.",
-		line: "garbage", text: "%v bytes skipped", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Garbage })},
+		line: "garbage", text: "%v skipped", noun: "byte", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Garbage })},
 	{json: "ts.sync_losses", metric: "ts_sync_losses_total", help: "Times that the input lost sync.",
 		line: "garbage", text: "; sync losses %v", quiet: true, value: stat(func(s *st) uint64 { return s.TS.SyncLosses })},
 	{json: "ts.irregular_intervals", metric: "ts_irregular_intervals_total", help: "PCR intervals that were off the source's own rate.",
-		line: "irregular", text: "%v PCR intervals were off that rate", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Irregular })},
+		line: "irregular", text: "%v off that rate", noun: "PCR interval", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Irregular })},
 	{json: "ts.lost_datagrams", metric: "ts_lost_datagrams_total", help: "RTP packets that never reached the input.",
-		line: "lost", text: "%v RTP packets before they reached us", quiet: true, value: stat(func(s *st) uint64 { return s.Lost })},
+		line: "lost", text: "%v on the way here", noun: "RTP packet", quiet: true, value: stat(func(s *st) uint64 { return s.Lost })},
 }),
 	streamFigure{json: "ts.least_margin_ms", metric: "ts_least_dts_margin_seconds", help: "The least time by which a frame has beaten its DTS: of video, if there is any.", known: hasMargin,
 		line: "DTS margin", text: "at least %v", value: stat(func(s *st) time.Duration { return s.TS.LeastMargin.Round(time.Millisecond) })},
 	streamFigure{json: "ts.source_margin_ms", metric: "ts_source_dts_margin_seconds", help: "The same in the source.", known: hasMargin,
 		line: "DTS margin", text: "in the source, %v", aside: true, value: stat(func(s *st) time.Duration { return s.TS.SourceMargin.Round(time.Millisecond) })},
 	streamFigure{json: "late_frames", metric: "ts_late_frames_total", help: "Frames that missed both their DTS and their time in the source.",
-		known: func(v *View) bool { return isTS(v) || hasTS(v) }, line: "late", text: "%v frames", value: stat(func(s *st) uint64 { return s.TS.LateFrames })},
+		known: func(v *View) bool { return isTS(v) || hasTS(v) }, line: "late", text: "%v", noun: "frame", value: stat(func(s *st) uint64 { return s.TS.LateFrames })},
 	streamFigure{json: "clock_offset_ppm", metric: "ts_clock_offset_ratio", help: "How fast the source's clock runs against ours; 1e-6 is one ppm.", known: hasOffset,
 		line: "clock", text: "the source's runs at %+.1f ppm", value: stat(func(s *st) ppm { return ppm(s.TS.ClockOffset) })},
 )
+
+func checkFigures() (figures []streamFigure) {
+	add := func(side, line string, tallies func(*st) *monitor.Tallies) {
+		for check := range monitor.Checks {
+			figures = append(figures, streamFigure{
+				json: fmt.Sprintf("ts_%s_errors.%v", side, check), metric: "ts_" + side + "_errors_total", label: label{"check", check.String()},
+				help: "Errors of ETSI TR 101 290 in the " + side + ".", known: func(v *View) bool { return hasTS(v) && !v.Stats.Virtual },
+				line: line, text: ", " + check.String() + " %v", quiet: true, value: stat(func(s *st) uint64 { return tallies(s)[check].Count }),
+			})
+		}
+	}
+	add("input", "errors in", func(s *st) *monitor.Tallies { return &s.Monitor.Input })
+	add("output", "errors out", func(s *st) *monitor.Tallies { return &s.Monitor.Output })
+	return figures
+}
 
 const gapHelp = "Recent gap error, as the pacing thread sees it."
 
@@ -222,6 +244,8 @@ const outputDropHelp = "Datagrams that an output could not send."
 
 var outputFigures = []figure[stats.Output]{
 	{json: "sent", metric: "output_sent_datagrams_total", help: "Datagrams that an output took.", value: func(o *stats.Output) any { return o.Sent }},
+	{json: "offered", metric: "output_offered_datagrams_total", help: "Datagrams that an output was given, in their turn.", value: func(o *stats.Output) any { return o.Offered.Datagrams }},
+	{json: "offered_wire_bytes", metric: "output_offered_wire_bytes_total", help: "Their size on the wire, with IP and UDP headers.", value: func(o *stats.Output) any { return o.Offered.Bytes }},
 	{json: "congested", metric: "output_dropped_datagrams_total", label: label{"cause", "congested"}, help: outputDropHelp,
 		line: "output", text: "lost %v to congestion", value: func(o *stats.Output) any { return o.Full }},
 	{json: "failed", metric: "output_dropped_datagrams_total", label: label{"cause", "failed"}, help: outputDropHelp,

@@ -56,6 +56,7 @@ func inJSON(t *testing.T, v View) string {
 // numbers calls each with every number in a value, and its path.
 func numbers(path string, v reflect.Value, each func(string, reflect.Value)) {
 	switch {
+	case strings.HasSuffix(path, ".Serial"), strings.HasSuffix(path, ".PID"), strings.HasSuffix(path, ".Causes"): // of the latest error, for its alarm
 	case v.Type() == reflect.TypeFor[stats.History](), v.Type() == reflect.TypeFor[netip.AddrPort]():
 	case v.CanInt(), v.CanUint(), v.CanFloat():
 		each(path, v)
@@ -108,7 +109,7 @@ func TestEachFormHasItsOwnUnits(t *testing.T) {
 			t.Errorf("%s is %v, want %v", key, got, want)
 		}
 	}
-	for _, want := range []string{"  dropped    3 (kernel 3)\n", "frames damaged on the way here 7\n", "runs at -12.5 ppm\n", `"out" lost 0 to congestion and 2 to errors`} {
+	for _, want := range []string{"  dropped    2 at the outputs; before them, 3 (kernel 3)\n", "frames damaged on the way here 7\n", "runs at -12.5 ppm\n", `"out" lost 0 to congestion and 2 to errors`} {
 		if got := Summary(s); !strings.Contains(got, want) || strings.Contains(got, "garbage") {
 			t.Errorf("no %q in\n%s", want, got)
 		}

@@ -23,7 +23,7 @@ type Journal struct {
 	Progress bool
 
 	last, lastProgress stream.Stats
-	lasting            []Alarm
+	ongoing            []heldAlarm   // those that are logged only when they begin and end
 	latency            time.Duration // as last logged
 }
 
@@ -31,7 +31,7 @@ type Journal struct {
 func (j *Journal) Note(now stream.Stats) []Alarm {
 	j.noteInput(&now)
 	alarms := Alarms(&j.last, &now)
-	j.noteAlarms(alarms)
+	j.noteAlarms(alarms, now.Uptime)
 	if j.Progress && !now.Virtual && now.Uptime-j.lastProgress.Uptime >= progressInterval {
 		j.Log.Info(Line(&j.lastProgress, &now))
 		j.lastProgress = now
@@ -61,8 +61,6 @@ func (j *Journal) noteInput(now *stream.Stats) {
 			j.Log.Info("receiving", "from", in.Sender)
 		case flowing(in) && !was:
 			j.Log.Info("receiving", "input", in.Address)
-		case !flowing(in) && was:
-			j.Log.Warn("the input has stopped: waiting for it to come back")
 		}
 	}
 }
@@ -105,23 +103,46 @@ func (j *Journal) noteFormat(now *stream.Stats) {
 	}
 }
 
-func (j *Journal) noteAlarms(alarms []Alarm) {
+// noteAlarms logs a loss each time that it is seen. A state, or a run of errors in a transport stream, is logged when it begins and ends.
+func (j *Journal) noteAlarms(alarms []Alarm, now time.Duration) {
 	for _, a := range alarms {
-		if !slices.Contains(j.lasting, a) {
+		i := slices.IndexFunc(j.ongoing, func(h heldAlarm) bool { return h.sameAs(a) })
+		if i < 0 || a.Lasting && j.ongoing[i].Message != a.Message {
 			j.Log.Warn(a.Message, a.attributes()...)
 		}
-	}
-	for _, a := range j.lasting {
-		if !slices.Contains(alarms, a) {
-			j.Log.Info("cleared", append([]any{"alarm", a.Kind}, a.attributes()...)...)
+		held := heldAlarm{a, now}
+		if !a.Lasting {
+			held.until += alarmLife
+		}
+		if i >= 0 {
+			held.Count += j.ongoing[i].Count
+			j.ongoing[i] = held
+		} else if a.Lasting || a.Check != "" {
+			j.ongoing = append(j.ongoing, held)
 		}
 	}
-	j.lasting = slices.DeleteFunc(slices.Clone(alarms), func(a Alarm) bool { return !a.Lasting })
+	j.ongoing = slices.DeleteFunc(j.ongoing, func(h heldAlarm) bool {
+		if now > h.until {
+			j.logCleared(h.Alarm)
+		}
+		return now > h.until
+	})
+}
+
+func (j *Journal) logCleared(a Alarm) {
+	attributes := append([]any{"alarm", a.Kind}, a.attributes()...)
+	if a.Count > 0 {
+		attributes = append(attributes, "count", a.Count)
+	}
+	j.Log.Info("cleared", attributes...)
 }
 
 func (a Alarm) attributes() []any {
-	if a.Output == "" {
-		return nil
+	switch {
+	case a.Output != "":
+		return []any{"output", a.Output}
+	case a.Check != "":
+		return []any{"check", a.Check, "priority", a.Priority}
 	}
-	return []any{"output", a.Output}
+	return nil
 }

@@ -52,7 +52,7 @@ func one(truth bool) float64 {
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s, m := c.snapshot(), metrics{out: out}
 	m.add("alive", "Whether every pacing thread answers.", one(s.Alive))
-	m.add("config_last_reload_successful", "Whether the config on disk is the one in use.", one(!s.ReloadFailed))
+	m.add("config_last_reload_successful", "Whether the config on disk is the one in use.", one(s.ReloadError == nil))
 	if s.Link > 0 {
 		m.add("link_rate_bytes_per_second", "The link's ceiling, headers included.", float64(s.Link)/8)
 	}

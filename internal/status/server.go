@@ -1,11 +1,10 @@
 package status
 
 import (
-	_ "embed"
+	"embed"
 	"encoding/json"
 	"net"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,8 +15,12 @@ import (
 	"evenflow/pacer"
 )
 
-//go:embed page.html
-var page []byte
+var (
+	//go:embed page/index.html
+	page []byte
+	//go:embed page/*.css page/*.js
+	pageFiles embed.FS
+)
 
 // Snapshot is the whole daemon as it is shown.
 type Snapshot struct {
@@ -25,8 +28,11 @@ type Snapshot struct {
 	Alive   bool
 	Link    pacer.Bitrate
 	Streams []View
-	// ReloadFailed is set while the config on disk is not the one in use.
-	ReloadFailed bool
+	// Stopping is set once every stream has been told to drain.
+	Stopping bool
+	// ReloadError is why the config on disk was refused at ReloadAt, while it is not the one in use.
+	ReloadError error
+	ReloadAt    time.Time
 }
 
 // Serve serves the status page, the API, the metrics and the health check. All are read-only.
@@ -36,9 +42,15 @@ func Serve(address string, snapshot func() Snapshot) (*http.Server, error) {
 
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { web.Page(w, page) })
+	routes.Handle("GET /page/{file}", http.FileServerFS(pageFiles))
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8, DisableCompression: true}))
 	routes.HandleFunc("GET /api/streams", func(w http.ResponseWriter, r *http.Request) {
-		writeJSON(w, http.StatusOK, describe(snapshot(), r.URL.Query()["history"]))
+		writeJSON(w, http.StatusOK, describe(snapshot(), r.URL.Query(), time.Now()))
+	})
+	routes.HandleFunc("GET /api/events", func(w http.ResponseWriter, r *http.Request) {
+		if s, only := snapshot(), choose(r.URL.Query()["stream"]); s.hasAll(w, only) {
+			writeJSON(w, http.StatusOK, describeEvents(s, only, time.Now()))
+		}
 	})
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) { health(w, r, snapshot()) })
 
@@ -53,6 +65,20 @@ func Serve(address string, snapshot func() Snapshot) (*http.Server, error) {
 		}
 		routes.ServeHTTP(w, r)
 	}))
+}
+
+// hasAll reports whether all the chosen streams exist. If not, it answers the request.
+func (s *Snapshot) hasAll(w http.ResponseWriter, only chosen) bool {
+	found := 0
+	for i := range s.Streams {
+		if only[s.Streams[i].Name] {
+			found++
+		}
+	}
+	if found < len(only) {
+		http.Error(w, "there is no such stream", http.StatusNotFound)
+	}
+	return found == len(only)
 }
 
 func writeJSON(w http.ResponseWriter, status int, value any) {
@@ -70,9 +96,9 @@ func health(w http.ResponseWriter, r *http.Request, s Snapshot) {
 		Good    bool             `json:"good"`
 		Streams map[string]State `json:"streams"`
 	}{s.Alive, true, true, map[string]State{}}
-	chosen := r.URL.Query()["stream"]
+	only := choose(r.URL.Query()["stream"])
 	for _, v := range s.Streams {
-		if len(chosen) == 0 || slices.Contains(chosen, v.Name) {
+		if len(only) == 0 || only[v.Name] {
 			answer.Streams[v.Name], answer.Sending, answer.Good = v.State, answer.Sending && v.Sending(), answer.Good && v.State == Good
 		}
 	}
@@ -80,8 +106,7 @@ func health(w http.ResponseWriter, r *http.Request, s Snapshot) {
 	switch {
 	case !known:
 		http.Error(w, "require is sending or good", http.StatusBadRequest)
-	case slices.ContainsFunc(chosen, func(name string) bool { return answer.Streams[name] == "" }):
-		http.Error(w, "there is no such stream", http.StatusNotFound)
+	case !s.hasAll(w, only):
 	case met && s.Alive:
 		writeJSON(w, http.StatusOK, answer)
 	default:

@@ -24,7 +24,7 @@ func Line(before, now *stream.Stats) string {
 	}
 	line := fmt.Sprintf("in %s  out %s  drops %d  fill %.0f%%  delay %dms  gap p90 %s",
 		rateBetween(before.Received, now.Received, d).Approx(), rateBetween(before.Sent, now.Sent, d).Approx(),
-		now.Dropped.Total()+now.TS.Overflow, 100*now.Level, now.Delay.Milliseconds(), gap)
+		droppedBefore(now)+outputTotals(&stream.Stats{}, now).failed, 100*now.Level, now.Delay.Milliseconds(), gap)
 	if now.Mode == stream.TS {
 		line = strings.Replace(line, "  fill", fmt.Sprintf("  late %d  fill", now.TS.LateFrames), 1)
 	}

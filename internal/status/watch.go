@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"evenflow/internal/endpoint"
 	"evenflow/internal/scheme"
 	"evenflow/pacer"
 	"evenflow/stream"
@@ -24,10 +25,11 @@ const (
 	Degraded State = "degraded" // it has input, and is losing or harming some
 	Good     State = "good"     // sending good content
 	Ended    State = "ended"    // its file has been played
+	Stopped  State = "stopped"  // it has drained, as the daemon is stopping
 )
 
 // States lists them all.
-var States = []State{Down, Waiting, Filling, Degraded, Good, Ended}
+var States = []State{Down, Waiting, Filling, Degraded, Good, Ended, Stopped}
 
 // View is one stream as it is shown.
 type View struct {
@@ -40,14 +42,16 @@ type View struct {
 	Priority stream.Priority
 	Rate     stream.Rate
 
-	Stats   stream.Stats
-	In, Out pacer.Bitrate // since the snapshot before
-	Alarms  []Alarm
+	Stats stream.Stats
+	// These are since the snapshot before. Wire counts each output's copy, with its headers.
+	In, Out, Wire pacer.Bitrate
+	Alarms        []Alarm
+	Record        *Record
 }
 
 // NewView returns the view of a stream that has not had input yet.
 func NewView(name string, c *stream.Config) View {
-	v := View{Name: name, State: Waiting}
+	v := View{Name: name, State: Waiting, Record: new(Record)}
 	v.Configure(c)
 	return v
 }
@@ -57,80 +61,123 @@ func (v *View) Configure(c *stream.Config) {
 	v.Input, v.Outputs, v.Mode, v.Priority, v.Rate = scheme.Name(c.Input), scheme.Names(c.Outputs), c.Mode, c.Priority, c.Rate
 }
 
+// Rest shows the stream as sending nothing, with only the given alarms.
+func (v *View) Rest(state State, alarms ...Alarm) {
+	v.State, v.Alarms, v.In, v.Out, v.Wire = state, alarms, 0, 0, 0
+	s := &v.Stats
+	s.Level, s.Delay, s.RecentGapError, s.History = 0, 0, stream.Percentiles{}, stream.Stats{}.History
+}
+
 // Sending reports whether anything is leaving, good or not.
-func (v *View) Sending() bool { return v.Out > 0 && v.State != Down && v.State != Ended }
+func (v *View) Sending() bool { return v.Out > 0 && v.State != Down }
 
 // Watch keeps the view of a running stream up to date, and logs what happens to it.
 type Watch struct {
 	Journal
-	raised map[[2]string]raised // by kind and output
+	held    []heldAlarm
+	failing bool // every output failed its latest send
 }
 
-type raised struct {
+// heldAlarm is an alarm that is on show until the stream has a certain uptime.
+type heldAlarm struct {
 	Alarm
 	until time.Duration
 }
 
-// Update takes a snapshot. Give it one every second or few.
-func (w *Watch) Update(v *View, now stream.Stats) {
+// Update takes a snapshot, and any alarms that its figures do not show. Give it one every second or few.
+func (w *Watch) Update(v *View, now stream.Stats, more ...Alarm) {
 	before := w.last
-	if w.raised == nil {
-		w.raised = map[[2]string]raised{}
-	}
-	for _, a := range w.Note(now) {
-		life := alarmLife
-		if a.Lasting {
-			life = 0
-		}
-		w.raised[[2]string{a.Kind, a.Output}] = raised{a, now.Uptime + life}
-	}
-	v.Alarms = nil
-	for key, r := range w.raised {
-		if now.Uptime > r.until {
-			delete(w.raised, key)
-		} else {
-			v.Alarms = append(v.Alarms, r.Alarm)
-		}
-	}
-	slices.SortFunc(v.Alarms, func(a, b Alarm) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Output, b.Output)) })
+	raised := append(w.Note(now), more...)
+	v.Alarms = w.hold(raised, now.Uptime)
 
 	d := now.Uptime - before.Uptime
 	v.Stats, v.In, v.Out = now, rateBetween(before.Received, now.Received, d), rateBetween(before.Sent, now.Sent, d)
-	content := now.Sent.Datagrams - now.Filler - (before.Sent.Datagrams - before.Filler)
-	if now.Mode == stream.TS {
-		content = now.TS.Sent - before.TS.Sent
+	outputs := outputTotals(&before, &now)
+	v.Wire = pacer.BitrateOf(outputs.onWire, d)
+	if outputs.sent+outputs.failed > 0 {
+		w.failing = outputs.sent == 0
+	}
+	hasAlarm := func(kinds ...string) bool {
+		return slices.ContainsFunc(v.Alarms, func(a Alarm) bool { return slices.Contains(kinds, a.Kind) })
 	}
 	switch {
-	case allFailed(before.Outputs, now.Outputs):
+	case w.failing && hasAlarm("send", "congested"), !slices.ContainsFunc(now.Outputs, func(o stream.OutputStats) bool { return !o.Down }):
 		v.State, v.Out = Down, 0
+	case hasAlarm("down"):
+		v.State = Down
 	case slices.ContainsFunc(v.Alarms, Alarm.harms):
 		v.State = Degraded
-	case content > 0:
+	case sentContent(&before, &now):
 		v.State = Good
 	case v.Out > 0:
 		v.State = Filling
 	default:
 		v.State = Waiting
 	}
+
+	clock := time.Now()
+	v.Record.Observe(clock, raised, v.Alarms)
+	v.Record.count(clock, bin{
+		in: now.Received.Bytes - before.Received.Bytes, out: pacer.Size(float64(v.Out) / 8 * d.Seconds()), watched: d,
+		dropped: droppedBefore(&now) - droppedBefore(&before) + outputs.failed, harmed: v.State == Down || slices.ContainsFunc(raised, Alarm.harms),
+	})
 }
 
-// allFailed reports whether every output is down, or sends were tried between two snapshots and none succeeded.
-func allFailed(before, now []stream.OutputStats) bool {
-	if !slices.ContainsFunc(now, func(o stream.OutputStats) bool { return !o.Down }) {
-		return true
+// hold returns the alarms to show: those just raised, and the losses of the last few seconds.
+func (w *Watch) hold(raised []Alarm, now time.Duration) (shown []Alarm) {
+	w.held = slices.DeleteFunc(w.held, func(h heldAlarm) bool {
+		return h.Lasting || now > h.until || slices.ContainsFunc(raised, h.sameAs)
+	})
+	for _, a := range raised {
+		w.held = append(w.held, heldAlarm{a, now + alarmLife})
 	}
-	totals := func(outputs []stream.OutputStats) (sent, failed uint64) {
-		for _, o := range outputs {
-			sent, failed = sent+o.Sent, failed+o.Failed+o.Full
+	for _, h := range w.held {
+		shown = append(shown, h.Alarm)
+	}
+	slices.SortFunc(shown, func(a, b Alarm) int {
+		return cmp.Or(cmp.Compare(b.Severity(), a.Severity()), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Check, b.Check), cmp.Compare(a.Output, b.Output))
+	})
+	return shown
+}
+
+// sentContent reports whether more than filler left between two snapshots.
+func sentContent(before, now *stream.Stats) bool {
+	if now.Mode == stream.TS {
+		return now.TS.Sent > before.TS.Sent
+	}
+	return now.Sent.Datagrams-now.Filler > before.Sent.Datagrams-before.Filler
+}
+
+// droppedBefore returns the datagrams and transport packets that were dropped before they reached the outputs.
+func droppedBefore(s *stream.Stats) uint64 {
+	return s.Dropped.Total() + s.Withheld + s.TS.Overflow + s.TS.Discarded + s.TS.Incomplete
+}
+
+// outputCounts is what a stream's outputs did between two snapshots.
+type outputCounts struct {
+	sent, failed uint64
+	onWire       pacer.Size
+}
+
+func outputTotals(before, now *stream.Stats) (c outputCounts) {
+	for _, o := range now.Outputs {
+		was := earlier(before, &o)
+		failed := o.Failed + o.Full - was.Failed - was.Full
+		c.sent, c.failed = c.sent+o.Sent-was.Sent, c.failed+failed
+		if offered := o.Offered.Datagrams - was.Offered.Datagrams; offered > failed {
+			c.onWire += pacer.Size(float64(o.Offered.Bytes-was.Offered.Bytes) * float64(offered-failed) / float64(offered))
 		}
-		return sent, failed
+		c.onWire += pacer.Size(o.WebRTC.Bytes-was.WebRTC.Bytes) + pacer.Size(o.WebRTC.Packets-was.WebRTC.Packets)*endpoint.IPv4.Size(0)
 	}
-	sentBefore, failedBefore := totals(before)
-	sent, failed := totals(now)
-	return sent == sentBefore && failed > failedBefore
+	return c
 }
 
-// harms reports whether an alarm means that content is being lost or spoilt here or upstream.
-func (a Alarm) harms() bool {
-	return !slices.Contains([]string{"unheard", "filtered", "second_sender", "rtcp", "viewer_overflow", "bad_pcr", "steering", "misfit", "sequence"}, a.Kind)
+// earlier returns an output's counts in an earlier snapshot, or zeros if it is new since.
+func earlier(before *stream.Stats, o *stream.OutputStats) stream.OutputStats {
+	for _, was := range before.Outputs {
+		if was.Address == o.Address && was.Sent <= o.Sent && was.Failed <= o.Failed && was.Full <= o.Full {
+			return was
+		}
+	}
+	return stream.OutputStats{}
 }

@@ -41,7 +41,7 @@ func (c *carousel) find(p psi.Programme) *airedTable {
 // followPAT keeps a table for each programme in the PAT, and no other.
 func (c *carousel) followPAT() {
 	tables := []*airedTable{c.tables[0]}
-	for _, p := range listedProgrammes(&c.tables[0].Table) {
+	for _, p := range c.tables[0].Programmes() {
 		t := c.find(p)
 		if t == nil {
 			t = &airedTable{Programme: p}

@@ -23,6 +23,9 @@ const (
 // when a queue is longer than ever before, or the stream's PIDs, tables or time bases change, but never for a packet.
 type Shaper struct {
 	Config
+	// Observe, if set, is shown each packet of the source as it comes, with the bytes just before it that were in no packet.
+	Observe func(p *mpegts.Packet, skipped int)
+
 	session
 	latencyControl
 
@@ -126,7 +129,9 @@ func (s *Shaper) Put(now, arrived pacer.Time, data []byte) {
 }
 
 func (s *Shaper) take(p *mpegts.Packet) {
-	s.stats.Received++
+	if s.stats.Received++; s.Observe != nil {
+		s.Observe(p, s.framer.Skipped())
+	}
 	s.hear(s.arrived)
 	switch t := &s.timeline; {
 	case p.PID() == mpegts.NullPID && s.verbatim == nil:

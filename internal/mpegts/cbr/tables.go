@@ -8,9 +8,6 @@ import (
 	"evenflow/internal/mpegts/tstd"
 )
 
-// maxProgrammes is how many of a PAT's programmes are followed: all that one section can list.
-const maxProgrammes = 253
-
 // tableReader joins the sections of a PID that carries tables, as they come in and as they go on air.
 type tableReader struct {
 	incoming, aired psi.Assembler
@@ -29,11 +26,6 @@ type programme struct {
 	table    psi.Table
 	pmt, pcr *track // either may be nil
 	streams  []*track
-}
-
-func listedProgrammes(pat *psi.Table) []psi.Programme {
-	all := slices.DeleteFunc(pat.Programmes(), func(p psi.Programme) bool { return p.PMTPID < psi.NITPID || p.PMTPID == mpegts.NullPID })
-	return all[:min(len(all), maxProgrammes)]
 }
 
 func (d *demux) trackFor(pid mpegts.PID) *track {
@@ -122,7 +114,7 @@ func (t *programmeTables) find(wanted psi.Programme) *programme {
 
 // followPAT starts and ends programmes.
 func (d *demux) followPAT(pat *track) {
-	t, listed := &d.tables, listedProgrammes(&d.tables.pat)
+	t, listed := &d.tables, d.tables.pat.Programmes()
 	t.programmes = slices.DeleteFunc(t.programmes, func(p *programme) bool {
 		if slices.Contains(listed, p.Programme) || !t.pat.Whole() {
 			return false
@@ -137,7 +129,7 @@ func (d *demux) followPAT(pat *track) {
 		return true
 	})
 	for _, entry := range listed {
-		if t.find(entry) != nil || len(t.programmes) == maxProgrammes {
+		if t.find(entry) != nil || len(t.programmes) == psi.MaxProgrammes {
 			continue
 		}
 		p := &programme{Programme: entry, pmt: d.trackFor(entry.PMTPID)}

@@ -1,49 +1,72 @@
-// Package monitor measures a transport stream as it is.
+// Package monitor measures a transport stream as it is, and checks it against ETSI TR 101 290.
+//
+// It has no goroutine, lock or clock. It allocates when it meets a new PID, table or kind of error, but never for a packet.
 package monitor
 
 import (
-	"math"
+	"cmp"
 	"slices"
 	"time"
 
-	"evenflow/internal/meter"
 	"evenflow/internal/mpegts"
-	"evenflow/pacer"
+	"evenflow/internal/mpegts/psi"
+	"evenflow/internal/mpegts/tstd"
 )
 
-const (
-	// PCRs are judged against a straight line through each monitorWindow of them.
-	monitorWindow = 250
-	// mostOpenFrames bounds the frames that wait for a PCR to time them.
-	mostOpenFrames = 256
-	// maxClocks is how many PCR PIDs are measured.
-	maxClocks = 64
+// maxTracks is how many PIDs are followed. Only the counters of any more are checked.
+const maxTracks = 512
 
-	// A forward PCR step over longestStep is a discontinuity, and one that is suddenStep longer than usual may be.
-	longestStep = 10 * mpegts.Second
-	suddenStep  = 100 * mpegts.Millisecond
-	// A DTS further than sameClock from a PCR is not on that PCR's clock.
-	sameClock = 10 * mpegts.Second
+// Timing is what tells a monitor the time.
+type Timing int
+
+// The timings.
+const (
+	ByArrival Timing = iota // calls of Arrive
+	ByPCR                   // the stream's own clock, as for a file
 )
 
 // Monitor measures a transport stream, and changes nothing.
 type Monitor struct {
-	// Packets counts all, and Nulls the stuffing among them.
-	Packets, Nulls int64
-	// ContinuityErrors counts gaps in a PID's counter, and Missing the packets that they imply.
-	ContinuityErrors, Missing int64
-	Clocks                    []*ClockReport
-	// LeastMargin is the least of DTS less arrival, by the PCRs, if HasMargin.
+	// Packets counts all, Nulls the stuffing among them, and Missing those that continuity errors imply.
+	Packets, Nulls, Missing int64
+	Tallies                 Tallies
+	Clocks                  []*Clock
+	// Programmes is what the tables list now. It is replaced, and never changed, so it may be shared.
+	Programmes []Programme
+	// LeastMargin is the least time by which a frame has beaten its DTS, if HasMargin.
 	LeastMargin time.Duration
 	HasMargin   bool
-	// Interval, if set, is told the packets and the time between PCRs of the first clock.
-	Interval func(packets int64, length time.Duration)
 
-	*mpegts.Framer
-	counters [mpegts.NullPID + 1]uint8
-	frames   []openFrame
-	arrived  pacer.Time
-	take     func(*mpegts.Packet)
+	// Passed, if set, is told each stretch of packets that the PCRs have timed, if the timing is ByPCR.
+	Passed func(packets int64, length time.Duration)
+	// Failed, if set, is told the times of each failure.
+	Failed func(e *Error, from, to time.Duration)
+
+	timeline
+	tables
+	tracks   []*track
+	whole    track // takes the errors that are no track's
+	errors   []*Error
+	counters [mpegts.NullPID]uint8
+	trackOf  [mpegts.NullPID]uint16 // the index in tracks, plus one
+}
+
+// track is what is known of one PID.
+type track struct {
+	pid     mpegts.PID
+	packets int64
+	// Its packets with a payload, its time stamps and its PCRs must each recur, if a PMT says so.
+	present, stamps, pcrs repetition
+
+	sections *psi.Assembler // if it carries tables
+	isPMT    bool
+	own      *Clock // if it has carried a PCR
+	decoderTrack
+
+	// What the tables last said of it.
+	programme uint16
+	codec     string
+	errors    [Checks]*Error
 }
 
 // Bits of a PID's state, above its counter.
@@ -52,209 +75,172 @@ const (
 	counterRepeated = 0x20
 )
 
-// ClockReport is what is known of one PCR PID. A figure that cannot be known is negative, or NaN.
-type ClockReport struct {
-	PID          mpegts.PID
-	PCRs, Breaks int64
-	// LongestInterval is between two PCRs of one time base.
-	LongestInterval time.Duration
-	// Accuracy is the furthest that a PCR is from its byte position at a constant rate.
-	Accuracy time.Duration
-	// ArrivalJitter is the spread, peak to peak, of arrival times about the PCRs.
-	ArrivalJitter time.Duration
-	// OffsetPPM is how fast the clock runs against that of the arrivals.
-	OffsetPPM float64
-
-	window    []reading
-	last      reading
-	step      mpegts.Ticks
-	drift     meter.Fit
-	driftFrom reading
-	surest    float64 // the uncertainty in OffsetPPM
-}
-
-type reading struct {
-	place   int64
-	pcr     mpegts.Ticks // unwrapped
-	arrived pacer.Time
-}
-
-// openFrame is a frame whose latest packet no PCR has followed yet, or that may have more to come.
-type openFrame struct {
-	pid           mpegts.PID
-	dts           mpegts.Ticks
-	place         int64
-	timed, closed bool
-}
-
 // New returns a monitor that has seen nothing.
-func New() *Monitor {
-	m := &Monitor{Framer: mpegts.NewFramer()}
-	m.take = m.observe
+func New(t Timing) *Monitor {
+	m := &Monitor{whole: track{pid: NoPID}}
+	for pid, codec := range map[mpegts.PID]string{
+		psi.PATPID: "PAT", psi.CATPID: "CAT", psi.NITPID: "NIT", psi.SDTPID: "SDT", psi.EITPID: "EIT", psi.TOTPID: "TDT",
+	} {
+		tr := m.track(pid)
+		tr.sections, tr.codec = new(psi.Assembler), codec
+	}
+	m.Restart(t)
 	return m
 }
 
-// Write takes up to MaxWrite bytes that arrived at the given time. If lossy they are a datagram.
-func (m *Monitor) Write(arrived pacer.Time, data []byte, lossy bool) {
-	m.arrived = arrived
-	m.Framer.Write(data, lossy, m.take)
+// Restart says that what comes next has nothing to do with what came before. The counts go on.
+func (m *Monitor) Restart(t Timing) {
+	for _, c := range m.Clocks {
+		m.endTimeBase(c)
+		c.running = false
+	}
+	clear(m.counters[:])
+	m.timeline = timeline{timing: t, now: m.now}
+	m.forgetTables()
+}
+
+// Put takes the next packet. skipped is how many bytes that were in no packet lie just before it.
+func (m *Monitor) Put(p *mpegts.Packet, skipped int) {
+	if skipped > 0 {
+		m.skip(skipped)
+	}
+	m.Packets++
+	pid := p.PID()
+	switch {
+	case p.TransportError():
+		m.putDamaged(p)
+		return
+	case pid == mpegts.NullPID:
+		m.Nulls++
+		return
+	}
+	tr := m.track(pid)
+	isDuplicate := m.count(tr, p)
+	if tr == nil {
+		return
+	}
+	if tr.packets++; isDuplicate {
+		return
+	}
+	if pcr, ok := p.PCR(); ok {
+		m.putPCR(tr, pcr, p.Discontinuity())
+	} else if tr.own != nil && p.Discontinuity() {
+		tr.own.flagged = true // it speaks of the PID's next PCR
+	}
+	if tr.sections != nil {
+		m.putTables(tr, p)
+		return
+	}
+	if p.HasPayload() {
+		m.saw(&tr.present)
+	}
+	stamp, stamped := p.DTS()
+	if stamped || p.Scrambled() {
+		m.saw(&tr.stamps)
+	}
+	if p.Scrambled() && p.HasPayload() {
+		m.putScrambled()
+	}
+	m.model(tr, p, stamp, stamped)
+}
+
+// skip counts bytes that were in no packet. Sync is lost unless they were just one packet.
+func (m *Monitor) skip(bytes int) {
+	m.fail(wrongSyncByte, nil)
+	if bytes != mpegts.PacketSize && bytes != 192 && bytes != 204 {
+		m.fail(syncLost, nil)
+	}
+	m.Lose()
+}
+
+// putDamaged takes a packet of which nothing can be trusted. If it fits its PID's count, it is taken to be that PID's.
+func (m *Monitor) putDamaged(p *mpegts.Packet) {
+	pid := p.PID()
+	if pid == mpegts.NullPID || m.trackOf[pid] == 0 {
+		m.fail(markedInError, nil)
+		return
+	}
+	tr := m.track(pid)
+	m.fail(markedInError, tr)
+	if state := m.counters[pid]; p.HasPayload() && (p.Counter()-state)%16 == 1 {
+		m.counters[pid] = p.Counter() | state&counterSeen
+		tr.packets++
+		tr.lose()
+	}
+}
+
+// track returns a PID's track, which it starts if need be, or nil if there are too many.
+func (m *Monitor) track(pid mpegts.PID) *track {
+	switch {
+	case pid == mpegts.NullPID:
+		return nil
+	case m.trackOf[pid] == 0 && len(m.tracks) == maxTracks:
+		return nil
+	case m.trackOf[pid] == 0:
+		tr := &track{pid: pid}
+		tr.present = repetition{track: tr, limit: pidLimit, late: pidMissing, never: pidMissing}
+		tr.stamps = repetition{track: tr, limit: ptsLimit, late: ptsLate, never: ptsLate, while: &tr.present}
+		tr.pcrs = repetition{track: tr, limit: pcrLimit, late: pcrLate, never: pcrLate}
+		tr.checker.Reset(tstd.Data)
+		m.tracks = append(m.tracks, tr)
+		m.trackOf[pid] = uint16(len(m.tracks))
+	}
+	return m.tracks[m.trackOf[pid]-1]
+}
+
+// count checks the continuity counter, and reports whether the packet repeats the last, which is legal once.
+func (m *Monitor) count(tr *track, p *mpegts.Packet) (isDuplicate bool) {
+	state, next := m.counters[p.PID()], p.Counter()|counterSeen
+	step := (p.Counter() - state) % 16
+	switch {
+	case p.HasPayload() && step == 1, state&counterSeen == 0:
+	case !p.HasPayload() && step == 0:
+		next = state
+	case p.Discontinuity():
+		tr.lose()
+	case p.HasPayload() && step == 0 && state&counterRepeated == 0:
+		next, isDuplicate = next|counterRepeated, true
+	default:
+		m.fail(counterJumps, tr)
+		if m.Missing += int64(step); p.HasPayload() && step > 0 {
+			m.Missing--
+		}
+		tr.lose()
+		m.Lose()
+	}
+	m.counters[p.PID()] = next
+	return isDuplicate
+}
+
+// lose forgets the frame or the section that a track is in. The track may be nil.
+func (tr *track) lose() {
+	if tr == nil {
+		return
+	}
+	if tr.checker.Lose(); tr.sections != nil {
+		tr.sections.Reset()
+	}
 }
 
 // Lose notes that packets are missing, so that places no longer say how far apart PCRs were.
 func (m *Monitor) Lose() {
 	for _, c := range m.Clocks {
-		c.judge()
+		m.judgeAccuracy(c)
+		c.spoilt = true
 	}
 }
 
 // Finish completes the figures.
 func (m *Monitor) Finish() {
-	m.Flush(m.take)
+	if m.timing == ByArrival {
+		m.sweep()
+	}
 	for _, c := range m.Clocks {
-		c.judge()
-		c.judgeDrift()
+		m.endTimeBase(c)
 	}
 }
 
-func (m *Monitor) observe(p *mpegts.Packet) {
-	if m.Packets++; p.PID() == mpegts.NullPID {
-		m.Nulls++
-		return
-	}
-	m.count(p)
-	if pcr, ok := p.PCR(); ok {
-		m.clock(p, pcr)
-	}
-	if !p.HasPayload() {
-		return
-	}
-	if i := slices.IndexFunc(m.frames, func(f openFrame) bool { return f.pid == p.PID() && !f.closed }); i >= 0 {
-		if f := &m.frames[i]; p.PayloadUnitStart() {
-			f.closed = true
-		} else {
-			f.place, f.timed = m.Packets, false
-		}
-	}
-	if dts, ok := p.DTS(); ok {
-		if len(m.frames) == mostOpenFrames {
-			m.frames = slices.Delete(m.frames, 0, mostOpenFrames/2)
-		}
-		m.frames = append(m.frames, openFrame{pid: p.PID(), dts: dts, place: m.Packets})
-	}
-}
-
-// count checks the continuity counter. One repeat of a packet is legal.
-func (m *Monitor) count(p *mpegts.Packet) {
-	state, next := m.counters[p.PID()], p.Counter()|counterSeen
-	step := (p.Counter() - state) & 0x0f
-	switch {
-	case state&counterSeen == 0 || p.Discontinuity():
-	case !p.HasPayload() && step == 0:
-		next = state
-	case p.HasPayload() && step == 1:
-	case p.HasPayload() && step == 0 && state&counterRepeated == 0:
-		next |= counterRepeated
-	default:
-		m.ContinuityErrors++
-		if m.Missing += int64(step); p.HasPayload() && step > 0 {
-			m.Missing--
-		}
-		m.Lose()
-	}
-	m.counters[p.PID()] = next
-}
-
-func (m *Monitor) clock(p *mpegts.Packet, pcr mpegts.Ticks) {
-	i := slices.IndexFunc(m.Clocks, func(c *ClockReport) bool { return c.PID == p.PID() })
-	if i < 0 {
-		if i = len(m.Clocks); i == maxClocks {
-			return
-		}
-		m.Clocks = append(m.Clocks, &ClockReport{
-			PID: p.PID(), LongestInterval: -1, Accuracy: -1, ArrivalJitter: -1, OffsetPPM: math.NaN(), surest: math.Inf(1),
-		})
-	}
-	c := m.Clocks[i]
-	step := pcr.Since(c.last.pcr)
-	now := reading{m.Packets, c.last.pcr + step, m.arrived}
-	switch c.PCRs++; {
-	case c.PCRs == 1:
-		c.driftFrom = now
-	case step == 0 && !p.Discontinuity():
-		return
-	case step < 0 || step > longestStep || p.Discontinuity():
-		c.Breaks++
-		c.judge()
-		c.judgeDrift()
-		c.driftFrom = now
-		m.forgetFrames(c)
-	default:
-		c.LongestInterval = max(c.LongestInterval, step.Duration())
-		if c.step > 0 && step > 3*c.step+suddenStep {
-			m.forgetFrames(c) // it may be a break, across which nobody knows when they came
-		}
-		m.timeFrames(c.last, now)
-		if c.step = step; i == 0 && m.Interval != nil {
-			m.Interval(now.place-c.last.place, step.Duration())
-		}
-	}
-	if c.last, c.window = now, append(c.window, now); len(c.window) == monitorWindow {
-		c.judge()
-	}
-	elapsed := now.arrived.Sub(c.driftFrom.arrived).Seconds()
-	c.drift.Add(elapsed, (now.pcr-c.driftFrom.pcr).Seconds()-elapsed)
-}
-
-func (m *Monitor) forgetFrames(c *ClockReport) {
-	m.frames = slices.DeleteFunc(m.frames, func(f openFrame) bool { return f.dts.Since(c.last.pcr).Abs() < sameClock })
-}
-
-// timeFrames finds the margin of the frames on this clock whose latest packet lies between two PCRs.
-func (m *Monitor) timeFrames(from, to reading) {
-	for i := range m.frames {
-		f := &m.frames[i]
-		margin := f.dts.Since(from.pcr + (to.pcr-from.pcr)*mpegts.Ticks(f.place-from.place)/mpegts.Ticks(to.place-from.place))
-		if f.timed || margin.Abs() >= sameClock {
-			continue
-		}
-		if f.timed = true; f.place >= from.place && (!m.HasMargin || margin.Duration() < m.LeastMargin) {
-			m.LeastMargin, m.HasMargin = margin.Duration(), true
-		}
-	}
-	m.frames = slices.DeleteFunc(m.frames, func(f openFrame) bool { return f.timed && f.closed })
-}
-
-// judge measures the window's PCRs, and empties it.
-func (c *ClockReport) judge() {
-	const fewest = 3 // two points always lie on a line
-	if len(c.window) >= fewest {
-		first := c.window[0]
-		clock := func(r reading) float64 { return (r.pcr - first.pcr).Seconds() }
-		low, high := residuals(c.window, func(r reading) float64 { return float64(r.place - first.place) }, clock)
-		c.Accuracy = max(c.Accuracy, -low, high)
-		low, high = residuals(c.window, clock, func(r reading) float64 { return r.arrived.Sub(first.arrived).Seconds() })
-		c.ArrivalJitter = max(c.ArrivalJitter, high-low)
-	}
-	c.window = c.window[:0]
-}
-
-// residuals returns how far y, in seconds, lies below and above its best line against x.
-func residuals(readings []reading, x, y func(reading) float64) (low, high time.Duration) {
-	var line meter.Fit
-	for _, r := range readings {
-		line.AddEvenly(x(r), y(r))
-	}
-	for _, r := range readings {
-		off := time.Duration(math.Round((y(r) - line.At(x(r), line.Slope())) * 1e9))
-		low, high = min(low, off), max(high, off)
-	}
-	return low, high
-}
-
-// judgeDrift keeps the clock offset of the time base that gives it most surely, if to 5 ppm.
-func (c *ClockReport) judgeDrift() {
-	if uncertainty := c.drift.SlopeError(); uncertainty < min(c.surest, 5e-6) {
-		c.surest, c.OffsetPPM = uncertainty, c.drift.Slope()*1e6
-	}
-	c.drift = meter.Fit{}
+// Errors returns all that has been found, by priority and then in the standard's order.
+func (m *Monitor) Errors() []*Error {
+	return slices.SortedFunc(slices.Values(m.errors), func(a, b *Error) int { return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(a.PID, b.PID)) })
 }

@@ -6,13 +6,15 @@ import (
 	"evenflow/internal/mpegts"
 )
 
-// mostPieces is how many packets a section may be spread over. Six are enough for the longest.
+// mostPieces is how many packets a section may be spread over. 24 are enough for the longest.
 const mostPieces = 32
 
 // Assembler joins one PID's packets into sections. The zero value is ready to use.
 type Assembler struct {
-	section [MaxSection]byte
-	length  int                // of what has come
+	// Corrupt counts the sections whose CRC was wrong.
+	Corrupt int
+
+	section []byte             // what has come
 	pieces  [mostPieces][]byte // where that is in the packets
 	count   int
 }
@@ -21,7 +23,7 @@ type Assembler struct {
 func (a *Assembler) Open() int { return a.count }
 
 // Reset forgets the open section, as after a lost packet.
-func (a *Assembler) Reset() { a.length, a.count = 0, 0 }
+func (a *Assembler) Reset() { a.section, a.count = a.section[:0], 0 }
 
 // Put takes the PID's next packet, and calls each with every good section that ends in it. If each
 // reports that it has changed the section, the change is made in the packets too. For that, the
@@ -51,10 +53,10 @@ func (a *Assembler) Put(p *mpegts.Packet, each func(Section) (changed bool)) {
 
 // add appends bytes to the open section, and returns those that follow its end.
 func (a *Assembler) add(b []byte, each func(Section) bool) (rest []byte) {
-	before := a.length
-	a.length += copy(a.section[before:], b)
+	before := len(a.section)
+	a.section = append(a.section, b...)
 	size := MaxSection
-	if a.length >= shortHeader {
+	if len(a.section) >= shortHeader {
 		size = shortHeader + int(binary.BigEndian.Uint16(a.section[1:])&0xfff)
 	}
 	if size > MaxSection || a.count == mostPieces {
@@ -64,12 +66,14 @@ func (a *Assembler) add(b []byte, each func(Section) bool) (rest []byte) {
 	used := min(size-before, len(b))
 	a.pieces[a.count] = b[:used]
 	a.count++
-	if a.length < size {
+	if len(a.section) < size {
 		return nil
 	}
 	s := Section(a.section[:size])
 	isLong := size >= longHeader+crcSize && s[1]&0x80 != 0
-	if isLong && crc(s) == 0 && each(s) {
+	if (isLong || s.TableID() == tot) && crc(s) != 0 {
+		a.Corrupt++
+	} else if isLong && each(s) {
 		for _, piece := range a.pieces[:a.count] {
 			s = s[copy(piece, s):]
 		}

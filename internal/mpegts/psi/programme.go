@@ -14,15 +14,22 @@ type Programme struct {
 	PMTPID mpegts.PID
 }
 
-// Programmes returns what a PAT lists.
+// MaxProgrammes is how many of a PAT's programmes are followed: all that one section can list.
+const MaxProgrammes = 253
+
+// Programmes returns what a PAT lists, but for entries whose PID cannot carry a PMT.
 func (t *Table) Programmes() (all []Programme) {
 	for _, s := range t.Sections {
 		if s == nil {
 			continue
 		}
 		for entry := range slices.Chunk(s.body(), 4) {
-			if len(entry) == 4 && entry[0]|entry[1] != 0 { // number 0 is the NIT's
-				all = append(all, Programme{binary.BigEndian.Uint16(entry), pidAt(entry[2:])})
+			if len(entry) < 4 || len(all) == MaxProgrammes {
+				break
+			}
+			// Number 0 is the NIT's.
+			if p := (Programme{binary.BigEndian.Uint16(entry), pidAt(entry[2:])}); p.Number != 0 && p.PMTPID >= NITPID && p.PMTPID != mpegts.NullPID {
+				all = append(all, p)
 			}
 		}
 	}
@@ -42,6 +49,24 @@ type Stream struct {
 	Descriptors Descriptors
 	// ECMPIDs carry the keys of this stream, or of its whole programme.
 	ECMPIDs []mpegts.PID
+}
+
+// Identify looks a stream up by its stream_type, or else by the first descriptor that is known:
+// by its tag or, for a registration_descriptor, by its format_identifier.
+func Identify[T comparable](s *Stream, byType, byTag map[uint8]T, byFormat map[string]T) T {
+	const registration = 0x05
+	var unknown T
+	found := byType[s.Type]
+	for tag, content := range s.Descriptors.All() {
+		switch {
+		case found != unknown:
+		case tag == registration && len(content) >= 4:
+			found = byFormat[string(content[:4])]
+		default:
+			found = byTag[tag]
+		}
+	}
+	return found
 }
 
 // ProgrammeMap returns the content of a PMT, up to where it stops making sense. It is a copy.

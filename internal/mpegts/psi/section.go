@@ -16,6 +16,8 @@ const (
 	CATPID       mpegts.PID = 1
 	NITPID       mpegts.PID = 0x10
 	SDTPID       mpegts.PID = 0x11
+	EITPID       mpegts.PID = 0x12
+	TOTPID       mpegts.PID = 0x14
 	FirstFreePID mpegts.PID = 0x20
 )
 
@@ -29,11 +31,14 @@ const (
 	PMT TableID = 0x02
 	NIT TableID = 0x40
 	SDT TableID = 0x42
+
+	// tot is DVB's time offset table, which has a CRC though its header is short.
+	tot TableID = 0x73
 )
 
 const (
-	// MaxSection is the size of the longest section of those tables.
-	MaxSection = 1024
+	// MaxSection is the size of the longest section of any table.
+	MaxSection = 4096
 
 	shortHeader = 3
 	longHeader  = 8

@@ -63,18 +63,7 @@ var (
 
 // KindOf returns the kind of a stream in a PMT.
 func KindOf(s *psi.Stream) Kind {
-	const registration = 0x05
-	kind := kindByStreamType[s.Type]
-	for tag, content := range s.Descriptors.All() {
-		switch {
-		case kind != Data:
-		case tag == registration && len(content) >= 4:
-			kind = kindByFormat[string(content[:4])]
-		default:
-			kind = kindByDescriptor[tag]
-		}
-	}
-	return kind
+	return psi.Identify(s, kindByStreamType, kindByDescriptor, kindByFormat)
 }
 
 // Guess returns the kind of a stream that no PMT explains, from a packet that starts a PES packet.

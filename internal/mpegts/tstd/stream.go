@@ -39,6 +39,7 @@ type Stream struct {
 	declared allowance // by the stream's headers
 	limits   allowance // in force
 	pace     Pace
+	generous bool // it is a Checker's
 
 	bytes    pacer.Size        // that have entered
 	frames   ring.Queue[frame] // in the buffer when the newest byte enters
@@ -101,7 +102,12 @@ func (s *Stream) declare(a allowance) {
 	}
 }
 
-func (s *Stream) enforce(a allowance) { s.limits, s.pace = a, paceOf(s.kind, a.Limits) }
+func (s *Stream) enforce(a allowance) {
+	if s.generous {
+		a.Limits = a.generous()
+	}
+	s.limits, s.pace = a, paceOf(s.kind, a.Limits)
+}
 
 // Lose says that packets are missing or cannot be read. Nothing has a time until the next time stamp.
 func (s *Stream) Lose() {

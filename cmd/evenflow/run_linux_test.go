@@ -343,3 +343,18 @@ func TestErrorsOfAStreamReachTheLogTheEventsAndTheMetrics(t *testing.T) {
 		t.Error(status)
 	}
 }
+
+func TestWriterThatLeavesANamedPipeIsAnAlarmUntilTheNextWrites(t *testing.T) {
+	t.Parallel()
+	pipe := filepath.Join(t.TempDir(), "pipe")
+	testkit.Must(t, syscall.Mkfifo(pipe, 0o600))
+	s, b := startService(t, streamTable("a", pipe, testkit.URL("udp", testkit.Port(t)), `rate = "2M"`)), tstest.NewBroadcast(tstest.NewService(1))
+	hasAlarm := func(r streamReport) bool { return strings.Contains(fmt.Sprint(r.Alarms), "no_input") }
+	testkit.Must(t, os.WriteFile(pipe, b.Frame(nil, 3000), 0o600))
+	s.await("a", "alarmed", func(r streamReport) bool { return hasAlarm(r) && r.Received == 0 })
+	writer, err := os.OpenFile(pipe, os.O_WRONLY, 0)
+	testkit.Must(t, err)
+	defer writer.Close()
+	defer repeat(t, tstest.FrameInterval, func() { _, _ = writer.Write(b.Frame(nil, 3000)) })()
+	s.await("a", "well", func(r streamReport) bool { return !hasAlarm(r) && r.State == "good" })
+}

@@ -145,7 +145,7 @@ func (f *flow) finish(a *Analyzer) *Flow {
 		DelayFactor: knownIf(judged, millis(f.arrivals.DelayFactor)),
 		LossRate:    knownIf(f.isRTP() || arrived && f.monitor != nil && f.cut == 0, f.maxMissed),
 		PayloadType: knownIf(f.isRTP(), f.timing.payloadType), ClockRate: Unknown, Jitter: Jitter{Unknown, Unknown}, TimestampJumps: Unknown,
-		Start: f.start, Series: f.series,
+		Unnumbered: f.stuck, Start: f.start, Series: f.series,
 	}
 	// A histogram rounds up, so use the exact maximum and cap the percentiles at it.
 	r.Gap.Max = knownIf(spaced, millis(f.longest))

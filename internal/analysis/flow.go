@@ -41,6 +41,8 @@ type flow struct {
 	framer        *mpegts.Framer // before the monitor
 	previousStart []byte         // the first two TS packets of the last datagram, to detect duplicates
 	repeated      int64
+	lastSequence  uint16
+	stuck         int64 // packets that had that again, with new content
 
 	// Media packets lost or out of order in the present second, and in the worst.
 	second            int64
@@ -108,15 +110,23 @@ func (f *flow) observe(a *Analyzer, p *packet, data []byte) {
 	if gap > time.Millisecond && f.now > 0 {
 		likely = int64(float64(gap) / float64(f.now) * float64(f.packets-1))
 	}
-	if f.kind == TS && f.checkDuplicate(data) {
+	if f.kind == TS && f.isDuplicate(data) {
+		f.repeated++
 		data = nil
+	}
+	// As for the relay, a packet is no duplicate if its content is new.
+	stuck := f.kind == TSInRTP && len(data) > 0 && !f.repeatsLast(data) && f.packets > 0 && p.sequence == f.lastSequence
+	if f.lastSequence = p.sequence; stuck {
+		f.stuck++
 	}
 	f.arrive(now, gap, size)
 
 	var missed int64
 	if f.isRTP() {
 		duplicates := f.sequence.Duplicates
-		missed = int64(f.sequence.Observe(p.sequence, likely))
+		if !stuck {
+			missed = int64(f.sequence.Observe(p.sequence, likely))
+		}
 		f.timing.observe(a, f.pair.addresses, now, p)
 		if f.kind == TSInRTP {
 			missed *= int64(size / mpegts.PacketSize)

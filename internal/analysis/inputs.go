@@ -107,7 +107,7 @@ func (a *Analyzer) readTS(ctx context.Context, content io.Reader) (*Result, erro
 		}
 		f.framer.Write(buffer[:n], false, f.putPacket)
 	}
-	f.framer.Flush(f.putPacket)
+	f.finishFraming()
 	if f.monitor.Packets == 0 {
 		return nil, errors.New("it is neither a capture (pcap, pcapng) nor an MPEG transport stream: capture with `tcpdump -w`, or remux with `ffmpeg -f mpegts`")
 	}

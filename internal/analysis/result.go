@@ -92,6 +92,8 @@ type Flow struct {
 	Duplicates Figure `json:"duplicates"`
 	Reordered  Figure `json:"reordered"`
 	Restarts   Figure `json:"sequence_restarts"`
+	// Unnumbered counts a transport stream's RTP packets that repeat the last sequence number with new content.
+	Unnumbered int64 `json:"unnumbered,omitempty"`
 
 	Rate        Rates       `json:"rate_bps"`
 	Gap         Gaps        `json:"gap_ms"`

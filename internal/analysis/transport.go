@@ -18,21 +18,26 @@ func (f *flow) startMonitor(timing monitor.Timing) {
 
 func (f *flow) putPacket(p *mpegts.Packet) { f.monitor.Put(p, f.framer.Skipped()) }
 
-// checkDuplicate reports whether a datagram of a bare transport stream repeats the previous one,
-// judging by its first two packets. It counts the duplicate, or remembers the datagram for the next
-// call.
-func (f *flow) checkDuplicate(data []byte) bool {
-	if len(data) < 2*mpegts.PacketSize {
+func (f *flow) finishFraming() {
+	f.monitor.Hunting(f.framer.Skipped())
+	f.framer.Flush(f.putPacket)
+}
+
+// repeatsLast reports whether a datagram of a transport stream starts with the same two packets as the one before.
+func (f *flow) repeatsLast(data []byte) bool {
+	start := data[:min(len(data), 2*mpegts.PacketSize)]
+	same := bytes.Equal(start, f.previousStart)
+	f.previousStart = append(f.previousStart[:0], start...)
+	return same
+}
+
+// isDuplicate reports whether a datagram of a bare transport stream repeats the last one in a way that its source cannot have meant.
+func (f *flow) isDuplicate(data []byte) bool {
+	if !f.repeatsLast(data) || len(data) < 2*mpegts.PacketSize {
 		return false
 	}
-	start := data[:2*mpegts.PacketSize]
-	first := (*mpegts.Packet)(start)
-	if bytes.Equal(start, f.previousStart) && start[0] == mpegts.SyncByte && first.PID() != mpegts.NullPID && first.HasPayload() {
-		f.repeated++
-		return true
-	}
-	f.previousStart = append(f.previousStart[:0], start...)
-	return false
+	first := (*mpegts.Packet)(data)
+	return first[0] == mpegts.SyncByte && first.PID() != mpegts.NullPID && first.HasPayload()
 }
 
 // monitorTS passes data to the transport stream monitor, and returns how many TS packets were lost: by
@@ -44,6 +49,7 @@ func (f *flow) monitorTS(now pacer.Time, data []byte, missedByRTP int64) int64 {
 	before := f.monitor.Missing
 	f.monitor.Arrive(now.Sub(0))
 	f.framer.Write(data, true, f.putPacket)
+	f.monitor.Hunting(f.framer.Skipped())
 	if f.isRTP() {
 		return missedByRTP
 	}
@@ -53,7 +59,7 @@ func (f *flow) monitorTS(now pacer.Time, data []byte, missedByRTP int64) int64 {
 // transport completes the figures of the flow's transport stream, which has the given mean rate.
 func (f *flow) transport(rate Figure) *Transport {
 	m, arrived := f.monitor, f.pair != nil
-	f.framer.Flush(f.putPacket)
+	f.finishFraming()
 	m.Finish()
 	t := &Transport{
 		Packets: m.Packets, PacketSize: f.framer.Stride, SyncErrors: f.framer.SyncLosses, Missing: m.Missing,

@@ -112,6 +112,7 @@ func faultsOf(f *Flow) (faults []fault) {
 	unwrapped := f.Kind == TSInRTP
 	note(f.Lost, "Loss", packets(f.Lost)+" never came", false)
 	note(f.Reordered, "Reordering", packets(f.Reordered)+" came out of order", unwrapped)
+	note(Figure(f.Unnumbered), "Sequence stuck", "the RTP sequence number does not count in "+packets(Figure(f.Unnumbered)), true)
 	if f.TS != nil {
 		hasJoin := slices.ContainsFunc(f.TS.Clocks, func(c Clock) bool { return c.Breaks > 0 })
 		for _, e := range f.TS.Errors {

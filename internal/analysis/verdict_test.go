@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/netip"
 	"slices"
@@ -86,5 +87,25 @@ func TestTimestampJumpIsReportedAndIsNoJitter(t *testing.T) {
 		if f := a.Finish().Flows[0]; f.TimestampJumps != c.jumps || f.Jitter.Max > 0.01 || strings.HasPrefix(f.Verdict, "Timestamp jump") != (c.jumps > 0) {
 			t.Errorf("%+v: %+v", c, f)
 		}
+	}
+}
+
+func TestGarbageToTheEndIsALossOfSync(t *testing.T) {
+	data := append(tstest.NewBroadcast(tstest.NewService(1)).Frame(nil, 3000), make([]byte, 100_000)...)
+	r, err := Read(t.Context(), "", bytes.NewReader(data), Options{})
+	if testkit.Must(t, err); !strings.HasPrefix(r.Flows[0].Verdict, "TS_sync_loss") || r.Flows[0].TS.Errors[0].Count != 1 {
+		t.Error(r.Flows[0].Verdict)
+	}
+}
+
+func TestSequenceThatNeverCountsHidesNoContent(t *testing.T) {
+	a, s := New("", Options{}), tstest.NewService(1)
+	b := tstest.NewBroadcast(s)
+	s.AudioPID = 0
+	for i := range 100 {
+		add(a, time.Duration(i)*tstest.FrameInterval, 5004, rtpPacket(33, 7, 3600*i, 1, b.Frame(nil, 700)))
+	}
+	if f := a.Finish().Flows[0]; !strings.HasPrefix(f.Verdict, "Sequence stuck") || f.Duplicates != 0 || len(f.TS.Errors) > 0 {
+		t.Error(f.Verdict)
 	}
 }

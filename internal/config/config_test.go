@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"strings"
@@ -108,4 +109,14 @@ func FuzzReading(f *testing.F) {
 			t.Fatalf("a file with no input gave %v", err)
 		}
 	})
+}
+
+func TestSecretThatLacksItsQuotesIsNotShown(t *testing.T) {
+	for _, line := range []string{"view_token=sesame", "Passphrase = sesame open", "password: sesame", "publish_token_file = “sesame”"} {
+		path := filepath.Join(t.TempDir(), "config.toml")
+		testkit.Must(t, os.WriteFile(path, []byte("[[stream]]\n"+line+"\n"), 0o600))
+		if _, err := Load(path); err == nil || strings.Contains(err.Error(), "sesame") || !strings.Contains(err.Error(), "config.toml:2") {
+			t.Errorf("%s: %v", line, err)
+		}
+	}
 }

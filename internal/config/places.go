@@ -54,6 +54,8 @@ func (l lines) find(at place, key string) int {
 var (
 	bareValue  = regexp.MustCompile(`^\s*([\w-]+)\s*=\s*([^\s"'\[{#][^#]*?)\s*(#.*)?$`)
 	colonValue = regexp.MustCompile(`^\s*[\w-]+\s*:`)
+	// secretKey matches a line whose value may be a secret, by its key.
+	secretKey = regexp.MustCompile(`(?i)^[^=:]*(token|pass|secret|auth)`)
 )
 
 // explainSyntax adds the likely fix to a fault in the TOML itself.
@@ -64,6 +66,9 @@ func explainSyntax(path, text string, err error) error {
 	}
 	lines := strings.Split(text, "\n")
 	line, remedy := strings.TrimSuffix(lines[min(max(fault.Position.Line, 1), len(lines))-1], "\r"), ""
+	if secretKey.MatchString(line) { // the parser's message quotes the value
+		return fmt.Errorf("%s:%d: this is not valid TOML: write key = \"value\", in straight quotes. The line is not shown, as it may hold a secret", path, fault.Position.Line)
+	}
 	switch bare := bareValue.FindStringSubmatch(line); {
 	case strings.ContainsAny(line, "“”‘’"):
 		remedy = ": use straight quotes, not curly ones"

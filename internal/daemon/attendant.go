@@ -74,6 +74,9 @@ func (a *attendant) poll() {
 	if a.pending != nil && a.overdue == nil {
 		more = append(more, status.Alarm{Kind: "reload", Message: "it still has its earlier settings: " + a.pending.Error(), Lasting: true})
 	}
+	if a.lostInput = a.lostInput && stats.Received.Datagrams == 0; a.lostInput {
+		more = append(more, status.NoInput)
+	}
 	if stats.Uptime < a.provenAfter {
 		more = append(more, a.failure)
 	}

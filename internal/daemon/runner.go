@@ -58,6 +58,8 @@ type runner struct {
 	// A stream that failed soon after it started is still shown as down, until it has run for provenAfter.
 	failure     status.Alarm
 	provenAfter time.Duration
+	// lostInput is set from when a pipe's writer has gone until the next one has written.
+	lostInput bool
 
 	display display
 }
@@ -86,7 +88,7 @@ func (r *runner) want(c *change) {
 			r.display.notice("renamed", fmt.Sprintf("renamed from %q", r.wanted.name))
 		}
 		if !reflect.DeepEqual(c.Config, r.wanted.Config) {
-			r.provenAfter = 0
+			r.provenAfter, r.lostInput = 0, false
 		}
 	}
 	r.wanted, r.log = c, r.daemon.log.With("stream", c.name)
@@ -177,9 +179,12 @@ func (r *runner) runOnce() (played bool, err error) {
 	for _, notice := range s.Notices() {
 		r.log.Warn(notice)
 	}
-	if r.provenAfter > 0 {
+	switch {
+	case r.provenAfter > 0:
 		r.display.start(s, c.Settings, status.Down, r.failure)
-	} else {
+	case r.lostInput:
+		r.display.start(s, c.Settings, status.Waiting, status.NoInput)
+	default:
 		r.display.start(s, c.Settings, status.Waiting)
 		r.display.notice("started", "started")
 	}
@@ -206,6 +211,10 @@ func (r *runner) showStopped(played bool, err error) {
 		}
 		r.failure.Count = 0
 	default:
-		r.display.stop(c, status.Waiting)
+		if !r.lostInput {
+			r.log.Warn(status.NoInput.Message)
+		}
+		r.lostInput = true
+		r.display.stop(c, status.Waiting, status.NoInput)
 	}
 }

@@ -62,7 +62,7 @@ func (p *Plan) answer() string {
 	case p.AtMean && p.Constant:
 		text += "\nThat is the stream's own constant rate. Less might do for this recording, but not if the encoder fills its nulls."
 	case p.AtMean:
-		text += "\nThat is the stream's mean rate. Less might do for this recording, but not for long; on air, add a few percent."
+		text += "\nThat is the mean rate of the stream's content. Less might do for this recording, but not for long; on air, add a few percent."
 	case !p.isTS() && p.Stats.Rate < pacer.Bitrate(p.Before.Rate.Mean):
 		text += "\nThat rate is below the stream's mean, so the delay would grow for as long as the stream lasts."
 	}

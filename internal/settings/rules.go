@@ -3,6 +3,7 @@ package settings
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"evenflow/internal/capture"
 	"evenflow/internal/endpoint"
@@ -148,6 +149,10 @@ func (k *checker) checkPacketSize() {
 	}
 	if k.perDatagram == 0 {
 		k.perDatagram = 7 // the most that fit in an Ethernet frame
+	}
+	const pcrLimit = 100 * time.Millisecond
+	if k.mode == stats.TS && k.bitrate >= cbr.MinRate && k.bitrate.Rate().TimeFor(pacer.Size(k.perDatagram*mpegts.PacketSize)) > pcrLimit {
+		k.notef("at this rate its datagrams are over %v apart, which is a PCR_repetition_error: raise the rate, or give the outputs a smaller pkt_size", pcrLimit)
 	}
 }
 

@@ -11,19 +11,32 @@ import (
 	"evenflow/pacer"
 )
 
-// ownDelay is how far behind we may be before a gap in the input is put down to our not having read it.
-const ownDelay = 10 * time.Millisecond
+const (
+	// ownDelay is how far behind we may be before a gap in the input is put down to our not having read it.
+	ownDelay = 10 * time.Millisecond
+	// After an outage, what the output's filler lacked is no error of the content that returns.
+	outage = time.Second
+)
 
 // monitors check a transport stream's input and its output apart. A nil one does nothing.
 type monitors struct {
 	// Each is made for its first packet, as many streams never have one.
 	in, out   *monitor.Monitor
 	newSource bool
+	heard     pacer.Time
 	prepared  []byte
 }
 
-// arrive notes a datagram whose packets are to follow. behind is how late the next send is.
-func (m *monitors) arrive(d *datagram.Datagram, source cbr.Input, behind time.Duration) {
+// noteDelay takes how late the next send is.
+func (m *monitors) noteDelay(now, due pacer.Time) {
+	if m != nil && m.in != nil && due < now.Add(-ownDelay) {
+		m.in.Pause()
+		m.heard = now
+	}
+}
+
+// arrive notes a datagram whose packets are to follow.
+func (m *monitors) arrive(d *datagram.Datagram, source cbr.Input) {
 	if m == nil {
 		return
 	}
@@ -36,9 +49,11 @@ func (m *monitors) arrive(d *datagram.Datagram, source cbr.Input, behind time.Du
 		m.in = monitor.New(timing)
 	case m.newSource:
 		m.in.Restart(timing)
-	case behind > ownDelay:
-		m.in.Pause()
 	}
+	if d.Arrived.Sub(m.heard) > outage {
+		m.stopOutput()
+	}
+	m.heard = d.Arrived
 	if m.newSource = false; d.Missing > 0 {
 		m.in.Lose()
 	}
@@ -46,6 +61,13 @@ func (m *monitors) arrive(d *datagram.Datagram, source cbr.Input, behind time.Du
 }
 
 func (m *monitors) putInput(p *mpegts.Packet, skipped int) { m.in.Put(p, skipped) }
+
+// hunting takes how many bytes since the input's last packet were in none.
+func (m *monitors) hunting(bytes int) {
+	if m != nil {
+		m.in.Hunting(bytes)
+	}
+}
 
 func (m *monitors) changeSource() {
 	if m != nil {

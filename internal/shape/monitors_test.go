@@ -86,11 +86,19 @@ func TestErrorsAreCountedOnTheSideThatHasThem(t *testing.T) {
 		}, usual, ""},
 		"a stall of our own": {cbr.Network, func(a *onAir) {
 			a.now = a.now.Add(600 * time.Millisecond)
+			a.wait(0) // the send that is overdue comes before the reading
 			for range 15 {
 				a.put(a.b.Frame(nil, 3000), datagram.Follows)
 			}
 		}, usual, "PAT_error PMT_error PCR_repetition_error PTS_error"},
 		"a rate that changes a little": {cbr.Network, func(a *onAir) { a.options.Rate += 100; a.Reconfigure(a.options); a.play(10) }, usual, ""},
+		"an outage behind filler": {cbr.Network, func(a *onAir) {
+			a.options.KeepsCarrier = true
+			a.Reconfigure(a.options)
+			a.wait(3 * time.Second)
+			a.b = tstest.NewBroadcast(tstest.NewService(1))
+			a.put(nil, datagram.NewSource)
+		}, usual, ""},
 	} {
 		a := newOnAir(c.source)
 		a.play(4)

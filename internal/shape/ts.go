@@ -73,16 +73,19 @@ func (t *ts) put(now pacer.Time, d *datagram.Datagram) {
 		t.cbr.Seam()
 		t.monitors.changeSource()
 	}
-	t.monitors.arrive(d, t.cbr.Input, now.Sub(min(t.due(), now)))
+	t.monitors.noteDelay(now, t.due())
+	t.monitors.arrive(d, t.cbr.Input)
 	t.unpacked++
 	t.cbr.Skip(int64(d.Missing))
 	t.cbr.Put(now, d.Arrived, d.Data)
+	t.monitors.hunting(t.cbr.Skipped())
 }
 
 func (t *ts) due() pacer.Time         { return t.cbr.Due() }
 func (t *ts) constant() pacer.Bitrate { return t.cbr.Bitrate() }
 
 func (t *ts) next(at pacer.Time, d *datagram.Datagram) bool {
+	t.monitors.noteDelay(at, t.due())
 	data, timestamp := t.cbr.Next(at)
 	*d = datagram.Datagram{Data: data, Format: datagram.TSPackets, Timestamp: timestamp}
 	if data != nil {

@@ -34,6 +34,9 @@ type Alarm struct {
 	Lasting bool
 }
 
+// NoInput is the alarm for an input that has stopped.
+var NoInput = Alarm{Kind: "no_input", Message: "the input has stopped: waiting for it to come back", Lasting: true}
+
 func (a Alarm) sameAs(b Alarm) bool {
 	return a.Kind == b.Kind && a.Output == b.Output && a.Check == b.Check
 }
@@ -153,8 +156,10 @@ func (c *comparison) compareInput() {
 	before, now := c.before, c.now
 	// A transport stream may come seconds at a time, so its input has stopped only once all that came has left.
 	if i := slices.IndexFunc(now.Inputs, hasStopped); i >= 0 && !now.Virtual && (now.Mode != stream.TS || !sentContent(before, now)) {
-		c.holds(true, "no_input", "the input has stopped: waiting for it to come back").Ago = now.Inputs[i].Silence
+		c.holds(true, NoInput.Kind, NoInput.Message).Ago = now.Inputs[i].Silence
 	}
+	c.holds(now.Detected && now.Mode == stream.Packets && now.TS.Received > 0 && now.Received != before.Received, "format",
+		"the input is no longer a transport stream, so its datagrams go out as they are: check the encoder or, if that is meant, set the mode to packets")
 	n := c.dropped(stream.Kernel)
 	c.counts(n, "kernel", "the kernel dropped %s unread: raise net.core.rmem_max and the input's buffer_size, or free some CPU", words.Count(n, "datagram"))
 	c.ignores(stream.Filtered, "filtered", "ignoring a sender that is not in the input's sources")
@@ -201,17 +206,21 @@ func (c *comparison) compareChecks() {
 		if is.PID != monitor.NoPID {
 			where += fmt.Sprint(", on PID ", is.PID)
 		}
+		if is.Others {
+			where += " and other PIDs"
+		}
 		c.alarms = append(c.alarms, Alarm{
 			Kind: kind, Check: check.String(), Priority: check.Priority(), Count: is.Count - was.Count,
 			Message: fmt.Sprintf("%v %s: %v: %s", check, where, is.Causes, remedy),
 		})
 	}
+	hadInput := !slices.ContainsFunc(c.before.Inputs, hasStopped) || c.before.TS.Queued > 0
 	for check := range monitor.BufferError {
 		in, out := &now.Input[check], &now.Output[check]
 		if in.Serial > before.Input[check].Serial && (check.Priority() == 1 || !in.Causes.Curable()) {
 			raise("input_error", "in the input", check, &before.Input[check], in, "check the encoder, and the network before this machine")
 		}
-		if out.Serial > before.Output[check].Serial && sentContent(c.before, c.now) {
+		if out.Serial > before.Output[check].Serial && hadInput && sentContent(c.before, c.now) {
 			raise("output_error", "on air", check, &before.Output[check], out, "if the input has it too, mend it there, and otherwise see this stream's other alarms")
 		}
 	}

@@ -133,6 +133,8 @@ var tsFigures = append(when(hasTS, []streamFigure{
 		line: "TS in", text: ", %v overflowed", value: stat(func(s *st) uint64 { return s.TS.Overflow })},
 	{json: "ts_packets_dropped.discarded", metric: "ts_dropped_packets_total", label: label{"cause", "discarded"}, help: tsDropHelp,
 		line: "TS in", text: ", %v discarded", value: stat(func(s *st) uint64 { return s.TS.Discarded })},
+	{json: "ts.read_ahead", metric: "ts_read_ahead_packets_total", help: "Those of the discarded packets that had only been read ahead of a file that was stopped or replaced.",
+		line: "TS in", text: " (%v only read ahead)", quiet: true, value: stat(func(s *st) uint64 { return s.TS.ReadAhead })},
 	{json: "ts_packets_dropped.incomplete", metric: "ts_dropped_packets_total", label: label{"cause", "incomplete"}, help: tsDropHelp,
 		line: "TS in", text: ", %v of frames cut at a join", quiet: true, value: stat(func(s *st) uint64 { return s.TS.Incomplete })},
 	{json: "ts.queued", metric: "ts_queued_packets", help: "Transport packets waiting.",

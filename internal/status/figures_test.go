@@ -56,7 +56,7 @@ func inJSON(t *testing.T, v View) string {
 // numbers calls each with every number in a value, and its path.
 func numbers(path string, v reflect.Value, each func(string, reflect.Value)) {
 	switch {
-	case strings.HasSuffix(path, ".Serial"), strings.HasSuffix(path, ".PID"), strings.HasSuffix(path, ".Causes"): // of the latest error, for its alarm
+	case strings.HasSuffix(path, ".Serial"), strings.HasSuffix(path, ".Run"): // of the latest errors, for their alarm
 	case v.Type() == reflect.TypeFor[stats.History](), v.Type() == reflect.TypeFor[netip.AddrPort]():
 	case v.CanInt(), v.CanUint(), v.CanFloat():
 		each(path, v)

@@ -150,7 +150,7 @@ func sentContent(before, now *stream.Stats) bool {
 
 // droppedBefore returns the datagrams and transport packets that were dropped before they reached the outputs.
 func droppedBefore(s *stream.Stats) uint64 {
-	return s.Dropped.Total() + s.Withheld + s.TS.Overflow + s.TS.Discarded + s.TS.Incomplete
+	return s.Dropped.Total() + s.Withheld + s.TS.Overflow + s.TS.Discarded - s.TS.ReadAhead + s.TS.Incomplete
 }
 
 // outputCounts is what a stream's outputs did between two snapshots.

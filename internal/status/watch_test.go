@@ -193,3 +193,10 @@ func TestWireRateCountsCopiesAndHeadersButNoFailedSend(t *testing.T) {
 		t.Errorf("%v out, and %v on the wire", w.view.Out, w.view.Wire)
 	}
 }
+
+func TestTransportStreamThatTurnsIntoSomethingElseIsDegraded(t *testing.T) {
+	w := newWatched()
+	if got := w.second(func(s *stats.Stream) { sending(s); s.Received.Add(1000); s.Detected, s.TS.Received = true, 1 }); got != Degraded {
+		t.Errorf("it is %s, with %v", got, w.view.Alarms)
+	}
+}

@@ -7,12 +7,13 @@ import (
 	"evenflow/internal/mpegts/psi"
 )
 
-// repeatAfter is when a PAT or PMT is repeated. TR 101 290 wants one every 500 ms, and the rest is for its wait for a slot.
+// repeatAfter is when a PAT or PMT is repeated, less a datagram's time. TR 101 290 wants one every 500 ms, and the rest is for its wait for a slot.
 const repeatAfter = 400 * millisecond
 
 // carousel holds the PAT and PMTs that are on air, which may be seconds behind those that have come in.
 type carousel struct {
 	tables []*airedTable // the PAT's programmes, after the PAT itself
+	period Ticks
 }
 
 type airedTable struct {
@@ -81,7 +82,7 @@ func (m *mux) noteTableSent(tr *track, p *mpegts.Packet) {
 // repeatTables puts each table that is getting old at the front of its lane.
 func (m *mux) repeatTables() {
 	for _, t := range m.carousel.tables {
-		if m.now-t.sent < repeatAfter || !t.Whole() {
+		if m.now-t.sent < m.carousel.period || !t.Whole() {
 			continue
 		}
 		l := t.track.lane

@@ -7,7 +7,7 @@ func (f *openFrame) follow(p *mpegts.Packet, place int64) {
 	if p.PayloadUnitStart() {
 		f.first, f.missing, f.padsFrames = place, 0, f.stuffed
 		if pes, ok := p.PES(); ok {
-			f.missing = pes.Size
+			f.missing, f.padsFrames = pes.Size, f.padsFrames && pes.Size == 0
 		}
 	}
 	f.missing, f.stuffed = max(f.missing-len(p.Payload()), 0), p.Stuffed()

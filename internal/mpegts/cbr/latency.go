@@ -35,18 +35,25 @@ type latencyControl struct {
 // leadOf returns how far a PCR's source time was ahead of the output when it came.
 func (s *Shaper) leadOf(r reading) Ticks { return r.time - s.sourceTimeAt(r.arrived) }
 
-// leastLead returns the lead of the span that has just been planned. If it came in one lump, that is its first packet's.
+// leastLead returns the lead of the span that has just been planned. If it came in one lump, that is the lead of a frame at its start.
 func (s *Shaper) leastLead() Ticks {
+	const start = 16 // packets, of which some may be tables
 	t := &s.timeline
-	first := t.pending.At(0)
-	return min(s.leadOf(t.span.end), s.leadOf(reading{time: t.span.timeOf(first), arrived: first.arrived}))
+	lead := s.leadOf(t.span.end)
+	for i := range min(t.span.left, start) {
+		a := t.pending.At(i)
+		if _, startsFrame := a.packet.DTS(); startsFrame {
+			return min(lead, s.leadOf(reading{time: t.span.timeOf(a), arrived: a.arrived}))
+		}
+	}
+	return lead
 }
 
 // follow takes the end of a span that has just been planned as a reading of the source's clock.
 // It reports false if it has discarded all that was queued.
 func (s *Shaper) follow(now pacer.Time, r reading, live bool) bool {
 	latency := s.clock.latency
-	s.resumeAt(s.leastLead())
+	s.resumeAfterStop()
 	switch lead := s.leastLead(); {
 	case s.Input == Network && s.leadOf(r) > s.leadLimit(now):
 		s.discardBacklog(now)
@@ -82,12 +89,12 @@ func (s *Shaper) forgetOldPeaks() {
 	}
 }
 
-// resumeAt gives the first packets after the output has stopped just the latency, be that more or less than there was.
-func (s *Shaper) resumeAt(lead Ticks) {
+// resumeAfterStop gives the first packets after the output has stopped just the latency, be that more or less than there was.
+func (s *Shaper) resumeAfterStop() {
 	if !s.stopped {
 		return
 	}
-	shortfall := s.clock.latency - lead
+	shortfall := s.clock.latency - s.leastLead()
 	if shortfall > s.clock.latency/2 {
 		s.stats.Slips++
 	}

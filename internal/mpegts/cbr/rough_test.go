@@ -89,6 +89,21 @@ func TestLumpsThatEndInTheirOnlyPCRLoseNothing(t *testing.T) {
 	}
 }
 
+func TestRadioThatComesAFewTimesASecondNeedsNoDiscontinuity(t *testing.T) {
+	b, s := service()
+	s.VideoPID, s.AudioFrames, b.TableEvery = 0, 15, 0
+	r := newRig(Network, 250*pacer.Kbps)
+	for range 200 {
+		if frame := b.Frame(nil, 0); len(frame) > 0 {
+			r.put(append(b.Tables(nil), frame...))
+		}
+		r.wait(tstest.FrameInterval)
+	}
+	if s := r.finish().Stats(); s.Breaks+s.LateFrames+s.Incomplete > 0 {
+		t.Errorf("%+v", s)
+	}
+}
+
 func TestStallOfOurOwnLosesNothing(t *testing.T) {
 	for _, c := range []struct {
 		input  Input

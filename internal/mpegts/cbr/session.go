@@ -132,14 +132,16 @@ func (s *Shaper) Cut() {
 
 // cutAt gives up all from a source time on. What comes next is taken to be another source.
 func (s *Shaper) cutAt(from Ticks) {
-	end := from
+	end, before := from, s.stats.Discarded
 	if s.verbatim != nil {
 		s.stats.Discarded += uint64(s.verbatim.cut(from))
 	} else {
 		end = s.demux.cut(from)
 	}
 	s.stats.Discarded += uint64(s.timeline.discard(max(end, s.mux.position())))
-	s.attached, s.cutOff = false, true
+	if s.attached, s.cutOff = false, true; from != always {
+		s.stats.ReadAhead += s.stats.Discarded - before
+	}
 }
 
 // full reports whether a file or pipe has used up the read-ahead.

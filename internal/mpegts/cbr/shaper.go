@@ -76,6 +76,7 @@ func (s *Shaper) Reconfigure(c Config) {
 	}
 	s.mux.software, s.mux.overload.limit = c.Software, never
 	s.mux.setRate(c.sizingRate())
+	s.mux.carousel.period = repeatAfter - Ticks(min(c.Packets, 7))*s.mux.slot
 	if c.Input == Network {
 		s.mux.overload.limit = mpegts.TicksIn(c.sizingRate().Rate().TimeFor(c.Buffer))
 	}
@@ -148,6 +149,9 @@ func (s *Shaper) take(p *mpegts.Packet) {
 	}
 }
 
+// Skipped returns how many bytes since the source's last packet were in none.
+func (s *Shaper) Skipped() int { return s.framer.Skipped() }
+
 // Skip notes that so many packets were lost here, so that those after keep their place.
 func (s *Shaper) Skip(packets int64) { s.timeline.index += packets }
 
@@ -205,7 +209,7 @@ func (s *Shaper) plan(now pacer.Time) bool {
 		s.verbatim.measure(t, s.Input == Network)
 	}
 	if t.span.guessed {
-		s.resumeAt(s.leastLead())
+		s.resumeAfterStop()
 		return true
 	}
 	if u.live && !s.ended {

@@ -19,6 +19,7 @@ type Stats struct {
 	Nulls                uint64 // of the source, left out
 	Overflow             uint64 // dropped: the source outran the rate
 	Discarded            uint64 // dropped: at the limit of the latency, or read ahead when told to stop
+	ReadAhead            uint64 // those of the second kind, which are no loss
 	Incomplete           uint64 // dropped: part of a frame or a section that a join had cut
 	Queued               uint64
 	Capacity, MostQueued uint64
@@ -142,6 +143,7 @@ func (s *Stats) AddCounts(earlier *Stats) {
 	s.Nulls += earlier.Nulls
 	s.Overflow += earlier.Overflow
 	s.Discarded += earlier.Discarded
+	s.ReadAhead += earlier.ReadAhead
 	s.Incomplete += earlier.Incomplete
 	s.Queued += earlier.Queued
 	s.InsertedNulls += earlier.InsertedNulls

@@ -55,7 +55,7 @@ type openFrame struct {
 	first   int64 // its place in the lane
 	missing int   // bytes yet to come, if its length is given
 	stuffed bool  // its latest packet was padded, as only the last is
-	// padsFrames is set if the frame before ended with padding, so that one without any is unfinished.
+	// padsFrames is set if it gives no length and the frame before ended with padding, so that it is unfinished without any.
 	padsFrames bool
 }
 

@@ -86,6 +86,7 @@ const (
 	pcrJumps
 	pcrInaccurate
 	ptsLate
+	ptsHeldUp
 	catMissing
 	catWrongTable
 	mainOverflow
@@ -116,6 +117,7 @@ var causes = [...]struct {
 	pcrJumps:          {PCRDiscontinuityError, "the PCR steps back, or on by over 100 ms, with no flag", true},
 	pcrInaccurate:     {PCRAccuracyError, "PCRs are over 500 ns from their byte positions", true},
 	ptsLate:           {PTSError, "time stamps come over 700 ms apart", false},
+	ptsHeldUp:         {PTSError, "time stamps are held up for over 700 ms on the way", true},
 	catMissing:        {CATError, "packets are scrambled for 5 s with no CAT", false},
 	catWrongTable:     {CATError, "another table is on the CAT's PID", false},
 	mainOverflow:      {BufferError, "a hardware decoder's main buffer overflows", true},
@@ -164,10 +166,33 @@ type Error struct {
 // Tally is the failures of one check on all PIDs.
 type Tally struct {
 	Count uint64
-	// Serial moves on with each failure, and for as long as one lasts. PID and Causes are of the latest.
+	// Serial moves on with each failure, and for as long as one lasts.
 	Serial uint64
+	Run
+}
+
+// Run describes the latest failures of a check, back to a pause in them.
+type Run struct {
+	// PID has had the most failures, and Others is set if it is not alone.
 	PID    mpegts.PID
+	Others bool
 	Causes Causes
+
+	worst *Error
+	last  time.Duration
+}
+
+// runPause is how long without a failure ends a run.
+const runPause = 5 * time.Second
+
+func (r *Run) add(e *Error, c cause, at time.Duration) {
+	if r.worst == nil || at-r.last > runPause {
+		*r = Run{worst: e}
+	}
+	if r.Others = r.Others || e != r.worst; e.Count > r.worst.Count {
+		r.worst = e
+	}
+	r.PID, r.Causes, r.last = r.worst.PID, r.Causes|1<<c, at
 }
 
 // Tallies has a Tally for each check.
@@ -177,7 +202,7 @@ type Tallies [Checks]Tally
 func (t *Tallies) Add(earlier *Tallies) {
 	for c := range t {
 		if t[c].Serial == 0 {
-			t[c].PID, t[c].Causes = earlier[c].PID, earlier[c].Causes
+			t[c].Run = earlier[c].Run
 		}
 		t[c].Count += earlier[c].Count
 		t[c].Serial += earlier[c].Serial
@@ -196,15 +221,15 @@ func (m *Monitor) failBetween(c cause, tr *track, count uint64, from, to time.Du
 		tr = &m.whole
 	}
 	check := causes[c].check
-	t := &m.Tallies[check]
-	*t = Tally{t.Count + count, t.Serial + 1, tr.pid, 1 << c}
 	if tr.errors[check] == nil {
 		tr.errors[check] = &Error{Check: check, PID: tr.pid, First: from}
 		m.errors = append(m.errors, tr.errors[check])
 	}
 	e := tr.errors[check]
 	e.Causes, e.Count, e.First, e.Last = e.Causes|1<<c, e.Count+count, min(e.First, from), max(e.Last, to)
-	if m.Failed != nil {
+	t := &m.Tallies[check]
+	t.Count, t.Serial = t.Count+count, t.Serial+1
+	if t.add(e, c, to); m.Failed != nil {
 		m.Failed(e, from, to)
 	}
 }

@@ -5,6 +5,7 @@ package monitor
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -44,11 +45,12 @@ type Monitor struct {
 
 	timeline
 	tables
-	tracks   []*track
-	whole    track // takes the errors that are no track's
-	errors   []*Error
-	counters [mpegts.NullPID]uint8
-	trackOf  [mpegts.NullPID]uint16 // the index in tracks, plus one
+	outOfSync bool
+	tracks    []*track
+	whole     track // takes the errors that are no track's
+	errors    []*Error
+	counters  [mpegts.NullPID]uint8
+	trackOf   [mpegts.NullPID]uint16 // the index in tracks, plus one
 }
 
 // track is what is known of one PID.
@@ -57,6 +59,7 @@ type track struct {
 	packets int64
 	// Its packets with a payload, its time stamps and its PCRs must each recur, if a PMT says so.
 	present, stamps, pcrs repetition
+	lastStamp             mpegts.Ticks
 
 	sections *psi.Assembler // if it carries tables
 	isPMT    bool
@@ -95,7 +98,7 @@ func (m *Monitor) Restart(t Timing) {
 		c.running = false
 	}
 	clear(m.counters[:])
-	m.timeline = timeline{timing: t, now: m.now}
+	m.timeline = timeline{timing: t, now: m.now, began: m.Packets, overdueAt: math.MaxInt64}
 	m.forgetTables()
 }
 
@@ -103,6 +106,9 @@ func (m *Monitor) Restart(t Timing) {
 func (m *Monitor) Put(p *mpegts.Packet, skipped int) {
 	if skipped > 0 {
 		m.skip(skipped)
+	}
+	if m.outOfSync = false; m.Packets >= m.overdueAt && m.timing == ByPCR {
+		m.runOn()
 	}
 	m.Packets++
 	pid := p.PID()
@@ -135,7 +141,9 @@ func (m *Monitor) Put(p *mpegts.Packet, skipped int) {
 		m.saw(&tr.present)
 	}
 	stamp, stamped := p.DTS()
-	if stamped || p.Scrambled() {
+	if stamped {
+		m.putStamp(tr, stamp)
+	} else if p.Scrambled() {
 		m.saw(&tr.stamps)
 	}
 	if p.Scrambled() && p.HasPayload() {
@@ -144,10 +152,32 @@ func (m *Monitor) Put(p *mpegts.Packet, skipped int) {
 	m.model(tr, p, stamp, stamped)
 }
 
+func (m *Monitor) putStamp(tr *track, stamp mpegts.Ticks) {
+	if m.timing == ByArrival && stamp.Since(tr.lastStamp).Abs().Duration() <= ptsLimit {
+		tr.stamps.late = ptsHeldUp
+	}
+	m.saw(&tr.stamps)
+	tr.stamps.late, tr.lastStamp = ptsLate, stamp
+}
+
+// longestPacket has a trailer.
+const longestPacket = 204
+
+// Hunting says that so many bytes since the last packet have been in none, and that no other has come yet.
+func (m *Monitor) Hunting(bytes int) {
+	if bytes > longestPacket {
+		m.skip(bytes)
+	}
+}
+
 // skip counts bytes that were in no packet. Sync is lost unless they were just one packet.
 func (m *Monitor) skip(bytes int) {
+	if m.outOfSync {
+		return
+	}
+	m.outOfSync = true
 	m.fail(wrongSyncByte, nil)
-	if bytes != mpegts.PacketSize && bytes != 192 && bytes != 204 {
+	if bytes != mpegts.PacketSize && bytes != 192 && bytes != longestPacket {
 		m.fail(syncLost, nil)
 	}
 	m.Lose()
@@ -240,7 +270,9 @@ func (m *Monitor) Finish() {
 	}
 }
 
-// Errors returns all that has been found, by priority and then in the standard's order.
+// Errors returns all that has been found, in the standard's order, and for each check the most frequent first.
 func (m *Monitor) Errors() []*Error {
-	return slices.SortedFunc(slices.Values(m.errors), func(a, b *Error) int { return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(a.PID, b.PID)) })
+	return slices.SortedFunc(slices.Values(m.errors), func(a, b *Error) int {
+		return cmp.Or(cmp.Compare(a.Check, b.Check), cmp.Compare(b.Count, a.Count), cmp.Compare(a.PID, b.PID))
+	})
 }

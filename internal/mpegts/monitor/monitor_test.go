@@ -291,3 +291,39 @@ func FuzzMonitor(f *testing.F) {
 		}
 	})
 }
+
+func TestContentThatDiesInAFileIsMissedToItsEnd(t *testing.T) {
+	r := usual()
+	r.length = 2000
+	m := watch(ByPCR, tstest.Nulls(r.build(), 10_000))
+	if got := failures(m); got != "PAT_error 0, PMT_error 4097, PID_error 256, PID_error 257, PCR_repetition_error 256" || m.now < 11*time.Second {
+		t.Errorf("in %v: %s", m.now, got)
+	}
+}
+
+func TestWaitForAStreamsFirstPacketIsNoGapBetweenTimeStamps(t *testing.T) {
+	stream := usual().build()
+	for p := range slices.Chunk(stream[:2016*mpegts.PacketSize], mpegts.PacketSize) {
+		if (*mpegts.Packet)(p).PID() == audioPID {
+			copy(p, mpegts.NullPacket[:])
+		}
+	}
+	for _, timing := range []Timing{ByArrival, ByPCR} {
+		if got := failures(watch(timing, stream)); got != "" {
+			t.Errorf("with timing %d: %s", timing, got)
+		}
+	}
+}
+
+func TestStallIsCurableAndSilenceBeforeTheStreamIsNoError(t *testing.T) {
+	m := New(ByArrival)
+	m.Arrive(0)
+	for i, p := range slices.Collect(slices.Chunk(usual().build(), mpegts.PacketSize)) {
+		m.Arrive(time.Duration(2000+i+i/4000*900) * time.Millisecond)
+		m.Put((*mpegts.Packet)(p), 0)
+	}
+	errors := m.Errors()
+	if len(errors) != 5 || slices.ContainsFunc(errors, func(e *Error) bool { return !e.Causes.Curable() || e.First < 6*time.Second }) || !m.Tallies[PTSError].Others {
+		t.Errorf("%s: %+v", failures(m), m.Tallies)
+	}
+}

@@ -18,6 +18,7 @@ const (
 type timeline struct {
 	timing Timing
 	now    time.Duration // of the latest arrival, or of the reference's latest PCR
+	began  int64         // the packets before this source's
 
 	arrived    time.Duration
 	hasArrived bool
@@ -26,6 +27,7 @@ type timeline struct {
 	reference *Clock
 	anchor    int64   // the place of its latest PCR
 	pace      float64 // ticks for each packet before that
+	overdueAt int64   // the place at which its PCRs are taken to have stopped
 }
 
 // repetition is something that must recur within a limit.
@@ -98,7 +100,21 @@ func (m *Monitor) follow(c *Clock, after int64, step mpegts.Ticks) {
 	if m.timing == ByPCR {
 		m.pass(c.sinceAnchor.Duration())
 	}
-	m.reference, m.anchor = c, m.Packets
+	m.reference = c
+	m.setAnchor()
+}
+
+// setAnchor starts a stretch at the latest packet. PCRs have stopped once that is a second long, and far longer than any between two.
+func (m *Monitor) setAnchor() {
+	if m.anchor = m.Packets; m.pace > 0 {
+		m.overdueAt = m.anchor + max(int64(float64(mpegts.Second)/m.pace), 4*m.reference.longest)
+	}
+}
+
+// runOn lets the time pass at the last pace, as the PCRs have stopped.
+func (m *Monitor) runOn() {
+	m.pass(mpegts.Ticks(m.pace * float64(m.Packets-m.anchor)).Duration())
+	m.setAnchor()
 }
 
 // pass gives their times to the packets since the anchor, which took so long.
@@ -110,7 +126,7 @@ func (m *Monitor) pass(length time.Duration) {
 	for _, r := range m.watched {
 		if !r.begun {
 			r.begun, r.last = true, timeOf(r.first)
-		} else if r.first > 0 {
+		} else if r.first > 0 && r.isDue() {
 			m.expire(r, timeOf(r.first))
 		}
 		if r.latest > 0 {
@@ -140,7 +156,9 @@ func (m *Monitor) saw(r *repetition) {
 	switch {
 	case !r.watched:
 	case m.timing == ByArrival:
-		m.expire(r, m.now)
+		if r.isDue() {
+			m.expire(r, m.now)
+		}
 		r.last, r.seen, r.overdue = m.now, true, false
 	case r.first == 0:
 		r.first, r.latest = m.Packets, m.Packets
@@ -148,6 +166,9 @@ func (m *Monitor) saw(r *repetition) {
 		r.latest = m.Packets
 	}
 }
+
+// isDue is false for the first occurrence of something that only goes with another, which may have come with it.
+func (r *repetition) isDue() bool { return r.seen || r.while == nil }
 
 // expire fails if something has not come for too long by a time.
 func (m *Monitor) expire(r *repetition, now time.Duration) {
@@ -172,6 +193,8 @@ func (m *Monitor) sweep() {
 	m.nextSweep = m.now + sweepInterval
 	for _, r := range m.watched {
 		switch {
+		case m.Packets == m.began, r.while != nil && !r.while.seen: // the wait has not begun
+			r.last = m.now
 		case r.while == nil:
 			m.expire(r, m.now)
 		case m.now-r.while.last < r.limit:

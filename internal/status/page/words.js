@@ -32,8 +32,10 @@ export const message = alarm => alarm.message + (alarm.output ? ` (${alarm.outpu
 export function drops(s) {
   const of = (counts, unit) => Object.entries(counts ?? {}).map(([cause, n]) => [cause, n, unit]);
   const atOutputs = key => sum(s.outputs.map(o => o[key]));
+  // What was read ahead of a file that was then replaced is no loss.
+  const packets = s.ts_packets_dropped && { ...s.ts_packets_dropped, discarded: s.ts_packets_dropped.discarded - s.ts.read_ahead };
   return [
-    ...of(s.dropped, "datagram"), ...of(s.ts_packets_dropped, "TS packet"),
+    ...of(s.dropped, "datagram"), ...of(packets, "TS packet"),
     ...of({ "an output was congested": atOutputs("congested"), "an output failed": atOutputs("failed") }, "datagram"),
     ...of({ "a viewer's bucket was full": s.webrtc?.frames_dropped }, "frame"),
   ].filter(([, n]) => n > 0);

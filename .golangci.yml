@@ -22,7 +22,7 @@ linters:
     depguard:
       rules:
         libraries:
-          files: ["**/pacer/*.go", "**/rtp/*.go", "**/internal/{ring,choice,takeover,meter,media,textfile,words}/*.go", "!$test"]
+          files: ["**/pacer/*.go", "**/rtp/*.go", "**/internal/{ring,choice,takeover,meter,media,textfile,words,backoff}/*.go", "!$test"]
           list-mode: lax
           allow: [evenflow/pacer, evenflow/rtp, evenflow/internal/ring]
           deny: [&upward {pkg: evenflow/, desc: "imports point down the table in docs/architecture.md"}]

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"evenflow/internal/backoff"
 	"evenflow/internal/status"
-	"evenflow/internal/supervise"
 	"evenflow/pacer"
 	"evenflow/stream"
 )
@@ -26,7 +26,7 @@ type attendant struct {
 	abandon     context.CancelFunc
 	updateBegan time.Time
 	pending     error // why the stream does not have the wanted config
-	retry       supervise.Backoff
+	retry       backoff.Delay
 	retryAt     <-chan time.Time
 
 	overdue  <-chan time.Time // set once it is draining
@@ -55,7 +55,7 @@ func (a *attendant) attend() (replaced bool) {
 		case c := <-changes:
 			a.awaitUpdate()
 			a.want(c)
-			a.watch.Log, a.retry = a.log, supervise.Backoff{}
+			a.watch.Log, a.retry = a.log, backoff.Delay{}
 			a.startUpdate()
 		case <-a.retryAt:
 			a.startUpdate()

@@ -8,10 +8,10 @@ import (
 	"reflect"
 	"time"
 
+	"evenflow/internal/backoff"
 	"evenflow/internal/scheme"
 	"evenflow/internal/settings"
 	"evenflow/internal/status"
-	"evenflow/internal/supervise"
 	"evenflow/stream"
 )
 
@@ -102,12 +102,12 @@ func (r *runner) run() {
 		r.display.notice("stopped", "stopped")
 		r.wanted.setTried()
 	}()
-	var retry supervise.Backoff
+	var retry backoff.Delay
 	for failure := ""; r.ctx.Err() == nil; {
 		began := time.Now()
 		played, err := r.runOnce()
-		if time.Since(began) > supervise.LongestRetry && !isRefusal(err) {
-			retry, failure = supervise.Backoff{}, ""
+		if time.Since(began) > backoff.Longest && !isRefusal(err) {
+			retry, failure = backoff.Delay{}, ""
 		}
 		var wait <-chan time.Time // for ever, once its input has been played
 		switch {
@@ -140,7 +140,7 @@ func isRefusal(err error) bool {
 
 // nextTry returns how long to wait after a try that began at the given time. Refusing a long file
 // takes reading it several times over, which must not keep a core busy.
-func nextTry(retry *supervise.Backoff, err error, began time.Time) time.Duration {
+func nextTry(retry *backoff.Delay, err error, began time.Time) time.Duration {
 	if isRefusal(err) {
 		return max(retry.Next(), 20*time.Since(began))
 	}
@@ -206,7 +206,7 @@ func (r *runner) showStopped(played bool, err error) {
 		r.display.notice("ended", "the input has ended")
 	case err != nil:
 		r.failure = status.Alarm{Kind: "down", Message: err.Error(), Lasting: true, Count: 1}
-		if ran := r.display.stop(c, status.Down, r.failure); ran > 0 && ran < supervise.LongestRetry {
+		if ran := r.display.stop(c, status.Down, r.failure); ran > 0 && ran < backoff.Longest {
 			r.provenAfter = ran + ran/2 + time.Second
 		}
 		r.failure.Count = 0

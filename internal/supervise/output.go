@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"time"
 
+	"evenflow/internal/backoff"
 	"evenflow/internal/endpoint"
 	"evenflow/internal/media"
 	"evenflow/internal/pipeline"
@@ -117,40 +118,15 @@ func (o *opened) close(whole bool) error {
 	return nil
 }
 
-// Backoff is the wait before another try. The zero value is ready to use.
-type Backoff struct{ last time.Duration }
-
-// The wait starts at firstRetry, and doubles up to LongestRetry.
-const (
-	firstRetry   = 100 * time.Millisecond
-	LongestRetry = 10 * time.Second
-)
-
-// Next returns the wait after a try that failed.
-func (b *Backoff) Next() time.Duration {
-	b.last = min(max(2*b.last, firstRetry), LongestRetry)
-	return b.last
-}
-
 // checkInterval is how often an open input or output is asked whether it has to be opened anew.
 const checkInterval = time.Second
 
 // Watch calls check until that fails, and returns the error. It returns nil once ctx is done.
 func Watch(ctx context.Context, check func() error) error {
-	for sleep(ctx, checkInterval) {
+	for backoff.Sleep(ctx, checkInterval) {
 		if err := check(); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// sleep reports false if ctx ended it.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

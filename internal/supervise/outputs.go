@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"evenflow/internal/backoff"
 	"evenflow/internal/endpoint"
 	"evenflow/internal/media"
 	"evenflow/internal/pipeline"
@@ -41,14 +42,14 @@ func (s *Outputs) startKeeper(o *output) {
 }
 
 func (s *Outputs) keep(ctx context.Context, o *output) {
-	for retry := (Backoff{}); ctx.Err() == nil; {
+	for retry := (backoff.Delay{}); ctx.Err() == nil; {
 		s.mu.Lock()
 		env := o.env
 		s.mu.Unlock()
 		opened, err := open(ctx, o.destination, env)
 		switch accepted := s.report(ctx, o, opened, err); {
 		case err != nil:
-			sleep(ctx, retry.Next())
+			backoff.Sleep(ctx, retry.Next())
 		case !accepted:
 			_ = opened.close(false)
 		case opened.Check == nil:
@@ -57,7 +58,7 @@ func (s *Outputs) keep(ctx context.Context, o *output) {
 			if err := Watch(ctx, opened.Check); err != nil && s.report(ctx, o, nil, err) {
 				_ = opened.close(false)
 			}
-			retry = Backoff{}
+			retry = backoff.Delay{}
 		}
 	}
 }

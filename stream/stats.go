@@ -21,6 +21,8 @@ type (
 	Cause = stats.Cause
 	// InputStats is what came by one input.
 	InputStats = stats.Input
+	// CommandStats is what the program of an exec: input has done and said.
+	CommandStats = stats.Command
 	// OutputStats is what became of the datagrams given to one output.
 	OutputStats = stats.Output
 	// TSStats is the state of a transport stream, counted in 188-byte packets.

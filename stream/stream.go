@@ -47,7 +47,7 @@ func (s *Stream) run() {
 	defer s.changing.Unlock()
 
 	s.mu.Lock()
-	final := s.driver.Stats()
+	final := s.snapshot()
 	s.final, err = &final, cmp.Or(err, s.failure)
 	s.mu.Unlock()
 	whole := s.settings.Whole()
@@ -116,7 +116,16 @@ func (s *Stream) Stats() Stats {
 	if s.final != nil {
 		return *s.final
 	}
-	stats := s.driver.Stats()
+	stats := s.snapshot()
 	stats.Fault = fault
+	return stats
+}
+
+// snapshot returns the pipeline's state, with what the input knows besides. It needs mu held.
+func (s *Stream) snapshot() Stats {
+	stats := s.driver.Stats()
+	if in := s.input; in.Report != nil && len(stats.Inputs) > 0 {
+		in.Report(&stats.Inputs[0])
+	}
 	return stats
 }

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"evenflow/internal/scheme"
+	"evenflow/internal/transport"
+	"evenflow/internal/transport/exec"
 	"evenflow/internal/transport/file"
 )
 
@@ -37,6 +40,14 @@ func (c *relayCommand) explain(err error) error {
 	}
 	return fmt.Errorf("%q exists, and is left as it is: %s. To play files in turn, join them: cat FIRST.ts SECOND.ts | evenflow relay - OUTPUT --rate RATE. To record, choose a new name",
 		exists.Path, argumentsMean)
+}
+
+// quotingHint returns what to add to a usage error if a command's words seem to have been taken for ours.
+func quotingHint(args []string) string {
+	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, exec.Prefix) && !strings.Contains(arg, " ") }) {
+		return ": put quotes around all of a command, as in " + transport.ByFFmpeg("movie.mp4")
+	}
+	return ""
 }
 
 // isRegular reports whether an input is a regular file.

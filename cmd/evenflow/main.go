@@ -48,8 +48,9 @@ Examples:
   evenflow plan capture.pcap`
 
 func main() {
-	// A closed stdout or stderr is an error to handle, not a reason to die on air.
-	signal.Ignore(syscall.SIGPIPE)
+	// A closed stdout or stderr is an error to handle, not a reason to die on air. To ignore
+	// the signal would do too, but the commands that we start would inherit that.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// A pacing thread keeps a P to itself, even while it sleeps between datagrams,
 	// and so does the one for viewers.
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 2)
@@ -62,7 +63,7 @@ func main() {
 	}
 	command, err := parser.Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "evenflow: %v\nSee `evenflow %s--help`.\n", endpoint.RedactWithin(err.Error()), commandOf(err))
+		fmt.Fprintf(os.Stderr, "evenflow: %v%s\nSee `evenflow %s--help`.\n", endpoint.RedactWithin(err.Error()), quotingHint(args), commandOf(err))
 		os.Exit(exitUsage)
 	}
 	if err := command.Run(); err != nil {

@@ -31,6 +31,7 @@ Examples:
 
   evenflow relay rtp://:5004 rtp://127.0.0.1:7000 --rate 8M
   ffmpeg -i movie.mp4 -c copy -f mpegts - | evenflow relay - udp://127.0.0.1:7000 --rate 8M
+  evenflow relay 'exec:ffmpeg -i movie.mp4 -c copy -f mpegts -' udp://127.0.0.1:7000 --rate 8M --loop
   evenflow relay in.ts out.ts --rate 8M
   evenflow relay input.sdp whep://127.0.0.1:8889/live --rate 4M
   evenflow relay whip://127.0.0.1:8889/cam rtp://127.0.0.1:7000 --rate 4M --sdp-out cam.sdp

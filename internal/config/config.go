@@ -206,7 +206,7 @@ func (s *Stream) resolvePaths(folder string) {
 	for _, path := range []*string{&s.SDPOut, &s.PublishTokenFile, &s.ViewTokenFile, &s.TLSCert, &s.TLSKey} {
 		resolve(path)
 	}
-	s.Input = scheme.InputIn(folder, s.Input)
+	s.Input, s.Folder = scheme.InputIn(folder, s.Input), folder
 	for i := range s.Outputs {
 		s.Outputs[i] = scheme.OutputIn(folder, s.Outputs[i])
 	}

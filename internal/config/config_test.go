@@ -84,12 +84,12 @@ func TestFaultsBetweenStreams(t *testing.T) {
 
 func TestFileAsPeopleSaveIt(t *testing.T) {
 	clean := "[status]\nlisten = \"127.0.0.1:8480\"\n" + streamText("a", 5000, 7000, `on_idle = "fill"`)
-	want, err := parse("c.toml", clean, nil)
+	path := t.TempDir() + "/c.toml"
+	want, err := parse(path, clean, nil)
 	testkit.Must(t, err)
 	typed := "[Status]\r\nListen = 8480\r\n[[Stream]]\r\n\tName = ' a '\r\nINPUT='udp://:5000'\r\noutputs = 'udp://127.0.0.1:7000'\r\nrate = 8_000_000\r\non-idle = 'Fill'"
 	wide := "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00"
 	for _, text := range []string{"\ufeff" + typed, wide} {
-		path := t.TempDir() + "/c.toml"
 		testkit.Must(t, os.WriteFile(path, []byte(text), 0o600))
 		if got, err := Load(path); err != nil || !reflect.DeepEqual(got.Streams, want.Streams) || got.Status != want.Status {
 			t.Errorf("got %+v, %v", got, err)

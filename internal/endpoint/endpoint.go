@@ -41,6 +41,8 @@ type Input struct {
 	Live bool
 	// Once is set if opening it again after its end would bring nothing new.
 	Once bool
+	// Restarts is set if it starts its source again whenever that ends.
+	Restarts bool
 	// Unopened is set while the fields above are a guess from its name.
 	Unopened bool
 

@@ -29,6 +29,12 @@ func Redact(address string) string {
 	return scheme + redactRest(strings.ToLower(strings.TrimSpace(scheme)), address[len(scheme):])
 }
 
+// RedactAroundPath is Redact for an address with a scheme, but leaves its path.
+func RedactAroundPath(address string) string {
+	scheme := schemePart.FindString(address)
+	return scheme + redactRest(publicPaths[0], address[len(scheme):])
+}
+
 // RedactWithin redacts each address that stands in a message. It is for text that we did not write.
 func RedactWithin(text string) string {
 	return anyAddress.ReplaceAllStringFunc(text, func(address string) string {

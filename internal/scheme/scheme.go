@@ -8,6 +8,7 @@ import (
 
 	"evenflow/internal/endpoint"
 	"evenflow/internal/transport"
+	"evenflow/internal/transport/exec"
 	"evenflow/internal/transport/file"
 	"evenflow/internal/transport/pcap"
 	"evenflow/internal/transport/udp"
@@ -22,7 +23,11 @@ type row struct {
 	output  func(text string, o transport.Options) (transport.Destination, error)
 	refusal string
 	isPath  bool
+	// name hides the text's secrets, if endpoint.Redact would not.
+	name func(text string) string
 }
+
+const unknownProtocol = "evenflow does not speak that protocol: use udp://, rtp://, whip:// or whep://, or pipe it through ffmpeg"
 
 var (
 	fileInput  = file.Input(pcap.Format{}, file.TS{})
@@ -34,10 +39,12 @@ var table = []row{
 	{matches: like(`^\s*(udp|rtp)://`), input: udp.ParseInput, output: udp.ParseOutput},
 	{matches: like(`^\s*whip://`), input: whip.ParseInput, refusal: "whip:// is for a publisher, so it is an input: viewers use whep://"},
 	{matches: like(`^\s*whep://`), output: whep.ParseOutput, refusal: "whep:// is for viewers, so it is an output: publishers use whip://"},
+	{matches: like(`^\s*exec:`), input: exec.ParseInput, name: exec.Name, refusal: "a command can only be an input: to feed one, write to - and pipe that into it"},
 	{matches: like(`^-$`), input: fileInput, output: fileOutput},
 
 	{matches: like(`^\s*$`), refusal: "it is empty: give an address, a file or -"},
-	{matches: like(`^\s*[a-z][a-z0-9+]+://`), refusal: "evenflow does not speak that protocol: use udp://, rtp://, whip:// or whep://, or pipe it through ffmpeg"},
+	{matches: like(`^\s*((rtsp|rtmp|http)s?|rist|srt|tcp)://`), input: adviseFFmpeg, refusal: unknownProtocol},
+	{matches: like(`^\s*[a-z][a-z0-9+]+://`), refusal: unknownProtocol},
 	{
 		matches: like(`^(udp|rtp|whip|whep)[:/]|^[\w.:\[\]@-]*:\d+([?#].*)?$|^\d+$|^\d+(\.\d+){3}$`),
 		refusal: "that looks like an address: write udp://HOST:PORT or rtp://HOST:PORT, or put ./ before a file's name",
@@ -77,8 +84,11 @@ func Output(text string, o transport.Options) (transport.Destination, error) {
 
 // Name returns an input's or an output's text without secrets.
 func Name(text string) string {
-	if find(text).isPath {
+	switch r := find(text); {
+	case r.isPath:
 		return text
+	case r.name != nil:
+		return r.name(text)
 	}
 	return endpoint.Redact(text)
 }

@@ -15,7 +15,7 @@ import (
 // Config describes one stream. Each field is also a flag of `evenflow relay`
 // and a key of `[[stream]]`. Start from [Defaults].
 type Config struct {
-	Input   string   `toml:"input" arg:"" help:"udp://:5000, rtp://@239.1.1.1:5004, whip://HOST:PORT/PATH, an SDP file, a transport stream file, a capture, or - for stdin."`
+	Input   string   `toml:"input" arg:"" help:"udp://:5000, rtp://@239.1.1.1:5004, whip://HOST:PORT/PATH, an SDP file, a transport stream file, a capture, 'exec:COMMAND', or - for stdin."`
 	Outputs []string `toml:"outputs" arg:"" name:"output" help:"udp://HOST:PORT, rtp://HOST:PORT, whep://HOST:PORT/PATH, a file, a .pcap to record, or - for stdout. A name with %Y %m %d %H %M %S starts a new file when it changes."`
 
 	Rate      Rate           `toml:"rate" required:"" placeholder:"RATE" help:"Bits a second, such as 8M or 640k; or 'source', to smooth a constant transport stream at its own rate."`
@@ -32,7 +32,7 @@ type Config struct {
 	Decoder    Decoder       `toml:"decoder" default:"hardware" help:"hardware: keep a transport stream within the standard decoder's small buffers. software: the receiver has large ones."`
 	OnIdle     IdlePolicy    `toml:"on_idle" default:"stop" help:"When the input stops: stop a constant output after a second, or fill to keep the carrier up."`
 	Flow       string        `toml:"flow" placeholder:"FLOW" help:"Which flow of a capture to replay: an SSRC, a port or an address, as analyze prints."`
-	Loop       bool          `toml:"loop" help:"Repeat the input file."`
+	Loop       bool          `toml:"loop" help:"Repeat the input file, or restart its command."`
 	Force      bool          `toml:"force" help:"Overwrite output files that exist."`
 	SDPOut     string        `toml:"sdp_out" path:"" name:"sdp-out" placeholder:"FILE" help:"With an SDP or whip:// input, write an SDP file for the first rtp:// output."`
 
@@ -40,8 +40,10 @@ type Config struct {
 
 	// Unattended is for a stream that nobody is there to start again, as in the daemon. It goes on
 	// air once any output has opened, keeps trying the others, and outlives the failure of all.
-	// It adds to an existing recording, whatever Force says, unless it converts a file.
+	// It adds to an existing recording, whatever Force says, unless it converts a file. It restarts its command.
 	Unattended bool `kong:"-"`
+	// Folder is where an exec: input runs. If it is empty, that is the current folder.
+	Folder string `kong:"-"`
 }
 
 // WebRTC is the settings of whip:// inputs and whep:// outputs.

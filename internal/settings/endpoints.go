@@ -15,7 +15,8 @@ import (
 func (k *checker) parseEndpoints() {
 	c := &k.Config
 	options := transport.Options{
-		Loop: c.Loop, Force: c.Force, Flow: c.Flow, PublishTokenFile: c.PublishTokenFile, ViewTokenFile: c.ViewTokenFile,
+		Loop: c.Loop, Force: c.Force, Unattended: c.Unattended, Flow: c.Flow, Folder: c.Folder,
+		PublishTokenFile: c.PublishTokenFile, ViewTokenFile: c.ViewTokenFile,
 		Server: webrtc.ServerSettings{CertificateFile: c.TLSCert, KeyFile: c.TLSKey, PublicAddress: c.PublicAddress},
 	}
 	if source, err := scheme.Input(c.Input, options); k.parsed("input", c.Input, err) {

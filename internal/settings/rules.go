@@ -48,8 +48,8 @@ func (k *checker) checkInputOptions() {
 	}
 	k.fault("flow", err)
 	switch {
-	case c.Loop && cannotPlay:
-		k.faultf("loop", "only a file can be repeated, and the input is %q: leave it out", in.Name)
+	case c.Loop && cannotPlay && !in.Restarts:
+		k.faultf("loop", "only a file or a command can be repeated, and the input is %q: leave it out", in.Name)
 	case c.Loop && k.Virtual():
 		k.faultf("loop", "repeating a file into a file at full speed would fill the disk: leave it out")
 	}

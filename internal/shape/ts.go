@@ -67,8 +67,9 @@ func (t *ts) put(now pacer.Time, d *datagram.Datagram) {
 	switch d.Join {
 	case datagram.NewSource:
 		t.cbr.Detach()
-		t.monitors.changeSource()
-		return // it has no data
+		if t.monitors.changeSource(); len(d.Data) == 0 {
+			return
+		}
 	case datagram.Loops:
 		t.cbr.Seam()
 		t.monitors.changeSource()

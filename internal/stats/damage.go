@@ -96,6 +96,9 @@ func (s *Stream) Damage() error {
 	}
 	add(s.Withheld, "datagrams were held back (%d), as the link had no room to reserve the rate")
 	add(s.TS.Discards, "the backlog was discarded (%d), "+DiscardCause)
+	for _, in := range s.Inputs {
+		add(in.Command.Failures, "input %[2]q was started again after failures (%[1]d), of which the last was: %[3]w", in.Address, in.Command.LastError)
+	}
 	for _, o := range s.Outputs {
 		add(o.Full, "datagrams were dropped (%d) as output %q was congested", o.Address)
 		add(o.Failed, "datagrams were lost (%d) at output %q: %w", o.Address, o.LastError)

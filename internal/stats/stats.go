@@ -187,6 +187,24 @@ type Input struct {
 	// Sender is where the latest datagram came from, if that is known, and Silence is how long ago.
 	Sender  netip.AddrPort
 	Silence time.Duration
+
+	// Command holds for an exec: input, which HasCommand marks.
+	Command    Command
+	HasCommand bool
+}
+
+// Command is what the program of an exec: input has done and said.
+type Command struct {
+	// Opened tells this input from one that it has replaced.
+	Opened time.Time
+	// Failures counts the runs that failed and were followed by another, and LastError explains the latest.
+	// Down is set from then until a run writes a transport stream.
+	Starts, Failures uint64
+	LastError        error
+	Down             bool
+	// Lines counts what it has written to stderr, and LastLines are the latest few, without secrets.
+	Lines     uint64
+	LastLines []string
 }
 
 // Output is what became of the datagrams given to one output.

@@ -82,6 +82,9 @@ func Alarms(before, now *stream.Stats) []Alarm {
 	c := comparison{before: before, now: now}
 	c.compareRate()
 	c.compareInput()
+	for i := range now.Inputs {
+		c.compareCommand(&now.Inputs[i].Command)
+	}
 	c.compareTransportStream()
 	c.compareChecks()
 	for i := range now.Outputs {
@@ -172,6 +175,23 @@ func (c *comparison) compareInput() {
 		"the sender's RTP sequence number does not count, so its packets are taken as they come, and cannot be put back in order: mend the sender")
 	n = now.RTCP.Limited - before.RTCP.Limited
 	c.counts(n, "rtcp", "dropped %s over RTCP's 5%% share of the rate: find what floods the port", words.Count(n, "RTCP packet"))
+}
+
+func (c *comparison) compareCommand(command *stream.CommandStats) {
+	n := command.Failures - earlierCommand(c.before, command).Failures
+	if n > 0 || command.Down {
+		c.alarms = append(c.alarms, Alarm{Kind: "command", Message: fmt.Sprint("starting the command again, as ", command.LastError), Count: n, Lasting: command.Down})
+	}
+}
+
+// earlierCommand returns a command's state in an earlier snapshot, or zeros if it is new since.
+func earlierCommand(before *stream.Stats, command *stream.CommandStats) stream.CommandStats {
+	for _, was := range before.Inputs {
+		if was.Command.Opened.Equal(command.Opened) {
+			return was.Command
+		}
+	}
+	return stream.CommandStats{}
 }
 
 func hasStopped(in stream.InputStats) bool {

@@ -240,7 +240,15 @@ var inputFigures = []figure[stats.Input]{
 	{json: "dropped.filtered", metric: "input_dropped_datagrams_total", label: label{"cause", "filtered"}, help: inputDropHelp, value: func(in *stats.Input) any { return in.Filtered }},
 	{json: "silence_ms", metric: "input_silence_seconds", help: "How long it is since an input last had data.",
 		known: func(in *stats.Input) bool { return in.Received.Bytes > 0 }, value: func(in *stats.Input) any { return in.Silence }},
+	{json: "command.starts", metric: "input_command_starts_total", help: "Times that an input's command was started.",
+		known: hasCommand, value: func(in *stats.Input) any { return in.Command.Starts }},
+	{json: "command.failures", metric: "input_command_failures_total", help: "Times that an input's command failed, or wrote nothing.",
+		known: hasCommand, value: func(in *stats.Input) any { return in.Command.Failures }},
+	{json: "command.stderr_lines", metric: "input_command_stderr_lines_total", help: "Lines that an input's command wrote to stderr.",
+		known: hasCommand, value: func(in *stats.Input) any { return in.Command.Lines }},
 }
+
+func hasCommand(in *stats.Input) bool { return in.HasCommand }
 
 const outputDropHelp = "Datagrams that an output could not send."
 

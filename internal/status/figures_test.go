@@ -23,7 +23,7 @@ func busyView() View {
 	s.Mode, s.Unpacked, s.Linked, s.RTCP.Stray = stats.TS, 1, true, 1
 	s.TS.HasMargin, s.TS.HasClockOffset = true, true
 	s.GapError.Count, s.RecentGapError.Count = 1, 1
-	s.Inputs = []stats.Input{{Address: "in", Received: stats.Count{Datagrams: 1, Bytes: 1}}}
+	s.Inputs = []stats.Input{{Address: "in", Received: stats.Count{Datagrams: 1, Bytes: 1}, HasCommand: true}}
 	s.Outputs = []stats.Output{{Address: "out", HasViewers: true}}
 	return v
 }
@@ -57,7 +57,7 @@ func inJSON(t *testing.T, v View) string {
 func numbers(path string, v reflect.Value, each func(string, reflect.Value)) {
 	switch {
 	case strings.HasSuffix(path, ".Serial"), strings.HasSuffix(path, ".Run"): // of the latest errors, for their alarm
-	case v.Type() == reflect.TypeFor[stats.History](), v.Type() == reflect.TypeFor[netip.AddrPort]():
+	case v.Type() == reflect.TypeFor[stats.History](), v.Type() == reflect.TypeFor[netip.AddrPort](), v.Type() == reflect.TypeFor[time.Time]():
 	case v.CanInt(), v.CanUint(), v.CanFloat():
 		each(path, v)
 	case v.Kind() == reflect.Struct:

@@ -29,6 +29,9 @@ type Journal struct {
 
 // Note logs what has changed since the last snapshot, and returns the alarms.
 func (j *Journal) Note(now stream.Stats) []Alarm {
+	for i := range now.Inputs {
+		j.noteCommand(&now.Inputs[i].Command)
+	}
 	j.noteInput(&now)
 	alarms := Alarms(&j.last, &now)
 	j.noteAlarms(alarms, now.Uptime)
@@ -38,6 +41,18 @@ func (j *Journal) Note(now stream.Stats) []Alarm {
 	}
 	j.last = now
 	return alarms
+}
+
+// noteCommand logs what a command has written to stderr, as far as that has been kept.
+func (j *Journal) noteCommand(command *stream.CommandStats) {
+	fresh := command.Lines - earlierCommand(&j.last, command).Lines
+	kept := min(fresh, uint64(len(command.LastLines)))
+	if fresh > kept {
+		j.Log.Info("the command wrote more to stderr than is logged", "lines_left_out", fresh-kept)
+	}
+	for _, line := range command.LastLines[len(command.LastLines)-int(kept):] {
+		j.Log.Info("the command says", "line", line)
+	}
 }
 
 func (j *Journal) noteInput(now *stream.Stats) {

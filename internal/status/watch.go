@@ -103,7 +103,7 @@ func (w *Watch) Update(v *View, now stream.Stats, more ...Alarm) {
 	switch {
 	case w.failing && hasAlarm("send", "congested"), !slices.ContainsFunc(now.Outputs, func(o stream.OutputStats) bool { return !o.Down }):
 		v.State, v.Out = Down, 0
-	case hasAlarm("down"):
+	case hasAlarm("down"), hasAlarm("command") && v.Out == 0:
 		v.State = Down
 	case slices.ContainsFunc(v.Alarms, Alarm.harms):
 		v.State = Degraded

@@ -38,3 +38,13 @@ func Realtime() error {
 	}
 	return nil
 }
+
+// KeepPriorityFromChildren ties the calling goroutine to its thread for good. Programs that it
+// then starts are scheduled as any others are, with no short slices or real-time priority.
+func KeepPriorityFromChildren() {
+	runtime.LockOSThread()
+	if attr, err := unix.SchedGetAttr(0, 0); err == nil {
+		attr.Flags |= unix.SCHED_FLAG_RESET_ON_FORK
+		_ = unix.SchedSetAttr(0, attr, 0)
+	}
+}

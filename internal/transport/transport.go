@@ -13,6 +13,7 @@ import (
 	"evenflow/internal/endpoint"
 	"evenflow/internal/media"
 	"evenflow/internal/pipeline"
+	"evenflow/internal/stats"
 	"evenflow/internal/timer"
 	"evenflow/internal/webrtc"
 	"evenflow/pacer"
@@ -52,8 +53,8 @@ func (d Described) Probe(context.Context) (endpoint.Endpoint, error) { return d.
 // Options are the settings that a protocol may need to parse an address.
 // It keeps those that it uses, so that a change to one opens it anew.
 type Options struct {
-	Loop, Force bool
-	Flow        string
+	Loop, Force, Unattended bool
+	Flow, Folder            string
 	// Input is the stream's input, when an output is parsed.
 	Input endpoint.Endpoint
 	// SDPOut is a file to describe the output in.
@@ -115,6 +116,8 @@ type Input struct {
 	File fs.FileInfo
 	// Damage is why its end is not the end of what it should hold, if so.
 	Damage error
+	// Report adds to its statistics what the pacing thread does not know. It is called off that thread.
+	Report func(*stats.Input)
 	Close  func()
 }
 

@@ -78,7 +78,7 @@ func (s *Shaper) hear(now pacer.Time) {
 
 // Detach notes that what is Put from now on comes from another source.
 func (s *Shaper) Detach() {
-	s.changeSource(s.Input == Network)
+	s.changeSource(s.Input != File)
 	s.demux.forgetMisfits()
 }
 

@@ -47,6 +47,8 @@ type Format interface {
 type PlayOptions struct {
 	Loop bool
 	Flow string
+	// Path is the file's, as a command that runs in the stream's folder would name it.
+	Path string
 	// Trial is that of transport.Env.
 	Trial bool
 }
@@ -67,7 +69,11 @@ func Input(formats ...Format) func(string, transport.Options) (transport.Source,
 		} else {
 			e.Reads = []string{endpoint.FileKey(path)}
 		}
-		return source{transport.Described{Endpoint: e}, path, PlayOptions{Loop: o.Loop, Flow: o.Flow}, formats}, nil
+		options := PlayOptions{Loop: o.Loop, Flow: o.Flow, Path: path}
+		if o.Folder != "" {
+			options.Path = strings.TrimPrefix(path, o.Folder+string(os.PathSeparator))
+		}
+		return source{transport.Described{Endpoint: e}, path, options, formats}, nil
 	}
 }
 

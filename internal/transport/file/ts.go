@@ -38,8 +38,12 @@ func (TS) Open(_ context.Context, f *File, in *transport.Input, o PlayOptions) e
 	case o.Loop && !f.Regular():
 		return &endpoint.SettingError{Key: "loop", Err: errors.New("a pipe cannot be read twice: name the file, or use ffmpeg's -stream_loop -1")}
 	}
+	remedy := "remux it: ffmpeg -i INPUT -c copy -f mpegts - | evenflow relay - OUTPUT --rate RATE"
+	if f.Regular() && o.Path != Standard {
+		remedy = "make the input " + transport.ByFFmpeg(o.Path)
+	}
 	in.NewReader = func(trial bool) (pipeline.Reader, error) {
-		return &tsReader{file: f, loop: o.Loop && !trial, reader: f.Reader()}, nil
+		return &tsReader{file: f, loop: o.Loop && !trial, reader: f.Reader(), remedy: remedy}, nil
 	}
 	return nil
 }
@@ -73,6 +77,7 @@ type tsReader struct {
 	loop   bool
 	reader io.Reader
 	begun  bool
+	remedy string // for a file in another container
 }
 
 // Read implements pipeline.Reader.
@@ -85,7 +90,7 @@ func (t *tsReader) Read(buffer []byte) (datagram.Datagram, error) {
 			more, _ := io.ReadAtLeast(t.reader, buffer[n:], enoughToTell-n)
 			n += more
 		}
-		if err := explainNotTS(buffer[:n]); err != nil {
+		if err := explainNotTS(buffer[:n], t.remedy); err != nil {
 			return d, err
 		}
 	}
@@ -98,8 +103,7 @@ func (t *tsReader) Read(buffer []byte) (datagram.Datagram, error) {
 }
 
 // explainNotTS says what to do about an input that starts with the given bytes.
-func explainNotTS(start []byte) error {
-	const remedy = "remux it: ffmpeg -i INPUT -c copy -f mpegts - | evenflow relay - OUTPUT --rate RATE"
+func explainNotTS(start []byte, remedy string) error {
 	for _, format := range []struct {
 		name, magic string
 		at          int

@@ -36,9 +36,9 @@ func sendVideo(t *testing.T, ports ...uint16) (stop func()) {
 }
 
 // sendService sends a transport stream to a port, but for the datagrams that lose picks.
-func sendService(t *testing.T, port uint16, lose func(n int) bool) (stop func()) {
+func sendService(t *testing.T, port uint16, lose func(n int) bool) {
 	encoder, b, n := testkit.NewPeer(t, 0), tstest.NewBroadcast(tstest.NewService(1)), 0
-	return repeat(t, tstest.FrameInterval, func() {
+	repeat(t, tstest.FrameInterval, func() {
 		for d := range slices.Chunk(b.Frame(nil, 3000), 1316) {
 			if n++; !lose(n) {
 				encoder.Send(port, d)

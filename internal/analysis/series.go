@@ -20,10 +20,14 @@ type Series struct {
 // Rate returns the rate in a bin, in bits a second.
 func (s *Series) Rate(bin int) float64 {
 	length := min(s.End-time.Duration(bin)*s.Width, s.Width)
-	if length <= 0 {
+	bytes := s.Bins[bin].bytes
+	switch {
+	case length <= 0:
 		return 0
+	case length < s.Width && bin > 0: // alone, a sliver at the end would show any packet as a peak
+		bytes, length = bytes+s.Bins[bin-1].bytes, length+s.Width
 	}
-	return 8 * s.Bins[bin].bytes / length.Seconds()
+	return 8 * bytes / length.Seconds()
 }
 
 // Bin sums up the packets in one stretch of time.

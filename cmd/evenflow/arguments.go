@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"evenflow/internal/endpoint"
 	"evenflow/internal/scheme"
 	"evenflow/internal/transport"
 	"evenflow/internal/transport/exec"
@@ -40,6 +41,14 @@ func (c *relayCommand) explain(err error) error {
 	}
 	return fmt.Errorf("%q exists, and is left as it is: %s. To play files in turn, join them: cat FIRST.ts SECOND.ts | evenflow relay - OUTPUT --rate RATE. To record, choose a new name",
 		exists.Path, argumentsMean)
+}
+
+// withoutSecrets redacts a message that may quote the arguments.
+func withoutSecrets(message string, args []string) string {
+	for _, arg := range args {
+		message = strings.ReplaceAll(message, arg, scheme.Name(arg))
+	}
+	return endpoint.RedactWithin(message)
 }
 
 // quotingHint returns what to add to a usage error if a command's words seem to have been taken for ours.

@@ -21,6 +21,7 @@ func TestAdviceForAnMP4WorksAsTyped(t *testing.T) {
 	testkit.Must(t, os.Rename(makeMovie(t, "movie.mp4"), movie))
 	refusal := evenflow(t, "relay", movie, "-", "--rate=8M").exits(1).stderr()
 	_, input, _ := strings.Cut(strings.TrimSpace(refusal), "make the input ")
+	input, _, _ = strings.Cut(input, "; if")
 	out := shell(t, "evenflow relay %s - --rate 8M", input).exits(0).says("the command says").stdout()
 	accepted(t, []byte(out), readTS(t, []byte(shell(t, "ffmpeg -i %q -c copy -f mpegts -", movie).exits(0).stdout())), 8e6)
 }
@@ -94,7 +95,7 @@ func TestDaemonShowsAFailingCommandUntilItWorks(t *testing.T) {
 func TestCommandInheritsNothingOfOursAndDiesWithUs(t *testing.T) {
 	t.Parallel()
 	testkit.Need(t, "sh", "sleep")
-	relay := command(t, "evenflow", "relay", `exec:sh -c 'sleep 600 & echo pids $$ $! >&2; wait'`, testkit.URL("udp", testkit.Port(t)), "--rate=8M")
+	relay := command(t, "evenflow", "relay", `exec:sh -c 'exec 3>&1; sleep 600 & echo pids $$ $! >&2; wait'`, testkit.URL("udp", testkit.Port(t)), "--rate=8M")
 	relay.Env = append(relay.Env, "EVENFLOW_VIEW_TOKEN=sesame", "EVENFLOW_PUBLISH_TOKEN=sesame", "NOTIFY_SOCKET=sesame", "MINE=kept")
 	pids := regexp.MustCompile(`pids (\d+) (\d+)`).FindStringSubmatch(relay.start().says("pids").stderr())[1:]
 

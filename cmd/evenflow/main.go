@@ -13,7 +13,6 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"evenflow/internal/endpoint"
 	"evenflow/internal/timer"
 	"evenflow/stream"
 )
@@ -63,7 +62,7 @@ func main() {
 	}
 	command, err := parser.Parse(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "evenflow: %v%s\nSee `evenflow %s--help`.\n", endpoint.RedactWithin(err.Error()), quotingHint(args), commandOf(err))
+		fmt.Fprintf(os.Stderr, "evenflow: %v%s\nSee `evenflow %s--help`.\n", withoutSecrets(err.Error(), args), quotingHint(args), commandOf(err))
 		os.Exit(exitUsage)
 	}
 	if err := command.Run(); err != nil {

@@ -131,7 +131,8 @@ func TestDemoShowsBothSides(t *testing.T) {
 func TestNoCommandEchoesASecret(t *testing.T) {
 	t.Parallel()
 	const in, out = "udp://127.0.0.1:9", "udp://127.0.0.1:11"
-	for _, address := range []string{"srt://:9000?passphrase=sesame", out + "?passphrase=sesame", "whep://127.0.0.1:9/live#token=sesame", "rtsp://admin:sesame@127.0.0.1/x", "127.0.0.1:9?passphrase=sesame"} {
+	for _, address := range []string{"srt://:9000?passphrase=sesame", out + "?passphrase=sesame", "whep://127.0.0.1:9/live#token=sesame", "rtsp://admin:sesame@127.0.0.1/x", "127.0.0.1:9?passphrase=sesame",
+		"ffmpeg -i rtsp://admin:sesame@127.0.0.1/x", "'exec:ffmpeg -passphrase sesame'", "exec:'ffmpeg -passphrase sesame'"} {
 		for _, args := range [][]string{
 			{"relay", address, out, "--rate=1M"}, {"relay", in, address, "--rate=1M"}, {"analyze", address}, {"plan", address}, {"plan", "x", address},
 			{"check", "-c", writeFile(t, "c.toml", streamTable("a", address, out, `rate = "1M"`)+streamTable("b", in, address, `rate = "1M"`))},

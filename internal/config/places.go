@@ -55,7 +55,7 @@ var (
 	bareValue  = regexp.MustCompile(`^\s*([\w-]+)\s*=\s*([^\s"'\[{#][^#]*?)\s*(#.*)?$`)
 	colonValue = regexp.MustCompile(`^\s*[\w-]+\s*:`)
 	// secretKey matches a line whose value may be a secret, by its key.
-	secretKey = regexp.MustCompile(`(?i)^[^=:]*(token|pass|secret|auth)`)
+	secretKey = regexp.MustCompile(`(?i)^[^=:]*(token|pass|secret|auth)|exec:`)
 )
 
 // explainSyntax adds the likely fix to a fault in the TOML itself.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"evenflow/internal/endpoint"
 	"evenflow/internal/transport"
@@ -43,8 +44,12 @@ var table = []row{
 	{matches: like(`^-$`), input: fileInput, output: fileOutput},
 
 	{matches: like(`^\s*$`), refusal: "it is empty: give an address, a file or -"},
-	{matches: like(`^\s*((rtsp|rtmp|http)s?|rist|srt|tcp)://`), input: adviseFFmpeg, refusal: unknownProtocol},
+	{matches: like(`^\s*((rtsp|rtmp|http)s?|rist)://`), input: adviseFFmpeg, refusal: unknownProtocol},
 	{matches: like(`^\s*[a-z][a-z0-9+]+://`), refusal: unknownProtocol},
+	{
+		matches: like(`^\s*["']exec:|^\s*ffmpeg\s+-|\s\S*://`), name: firstWord,
+		refusal: "that looks like a command: as an input it must start with exec:, and with no quote before that",
+	},
 	{
 		matches: like(`^(udp|rtp|whip|whep)[:/]|^[\w.:\[\]@-]*:\d+([?#].*)?$|^\d+$|^\d+(\.\d+){3}$`),
 		refusal: "that looks like an address: write udp://HOST:PORT or rtp://HOST:PORT, or put ./ before a file's name",
@@ -55,6 +60,8 @@ var table = []row{
 }
 
 func like(pattern string) func(string) bool { return regexp.MustCompile("(?i)" + pattern).MatchString }
+
+func firstWord(text string) string { return endpoint.RedactWithin(strings.Fields(text)[0]) + " ..." }
 
 func find(text string) *row {
 	i := 0

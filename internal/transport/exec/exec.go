@@ -44,7 +44,10 @@ func ParseInput(text string, o transport.Options) (transport.Source, error) {
 	if len(words) == 0 {
 		return nil, fmt.Errorf("it names no program: write %s", transport.ByFFmpeg("movie.mp4"))
 	}
-	if i := slices.IndexFunc(words, func(word string) bool { return slices.Contains(shellOperators, word) }); i >= 0 {
+	isOperator := func(word string) bool {
+		return slices.Contains(shellOperators, word) && slices.Contains(strings.Fields(text), word) // and not in quotes
+	}
+	if i := slices.IndexFunc(words, isOperator); i >= 0 {
 		return nil, fmt.Errorf(`%s needs a shell, and there is none: write exec:sh -c "COMMAND"`, words[i])
 	}
 	restarts := o.Loop || o.Unattended
@@ -68,17 +71,20 @@ func split(text string) ([]string, error) {
 // lookUp returns the path of the program.
 func (s source) lookUp() (string, error) {
 	program := s.words[0]
-	if strings.Contains(program, "=") {
+	if name, _, found := strings.Cut(program, "="); found && !strings.ContainsAny(name, " /") {
 		return "", errors.New("a command starts with a program: to set a variable, write exec:env NAME=VALUE PROGRAM")
 	}
 	if filepath.Base(program) != program && !filepath.IsAbs(program) {
 		program, _ = filepath.Abs(filepath.Join(s.folder, program))
 	}
 	path, err := exec.LookPath(program)
-	if err != nil {
-		return "", fmt.Errorf("cannot run %q: %w: install it, or give its path and make it executable", endpoint.RedactWithin(s.words[0]), errors.Unwrap(err))
+	switch {
+	case err == nil:
+		return path, nil
+	case strings.Contains(s.words[0], " "): // it may be a whole command, with its secrets
+		return "", errors.New("cannot run its first word, which has spaces in it: check that path or, if it is the whole command, take away the quotes around it")
 	}
-	return path, nil
+	return "", fmt.Errorf("cannot run %q: %w: install it, or make it executable and give its path, such as ./feed", endpoint.RedactWithin(s.words[0]), errors.Unwrap(err))
 }
 
 // Probe implements transport.Address. It runs nothing.

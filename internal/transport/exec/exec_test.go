@@ -17,7 +17,8 @@ import (
 func TestWordsAreSplitAsByAShellAndNotExpanded(t *testing.T) {
 	for text, want := range map[string][]string{
 		`exec:a "b c" 'd "e"' f\ g $HOME *.ts x?y&z`: {"a", "b c", `d "e"`, "f g", "$HOME", "*.ts", "x?y&z"},
-		" EXEC: a \\\r\n\tb\r\n":                     {"a", "b"},
+		`exec:a "|"`:             {"a", "|"},
+		" EXEC: a \\\r\n\tb\r\n": {"a", "b"},
 	} {
 		s, err := ParseInput(text, transport.Options{})
 		if testkit.Must(t, err); !slices.Equal(s.(source).words, want) {
@@ -44,6 +45,8 @@ func TestNoSecretOfACommandIsShown(t *testing.T) {
 		"exec:ffmpeg -passphrase sesame -i srt://host:1":          "exec:ffmpeg ... srt://host:1",
 		"exec:gst-launch-1.0 srtsrc passphrase=sesame":            "exec:gst-launch-1.0 ...",
 		`exec:sh -c 'curl http://me:sesame@host/a.ts'`:            "exec:sh ...",
+		`exec:sh -c 'curl "http://me:it sesame@host/a.ts"'`:       "exec:sh ...",
+		`exec:curl -H "Authorization: Bearer sesame"`:             "exec:curl ...",
 		"exec:PASSWORD=sesame feed":                               "exec:...",
 	} {
 		if got := Name(text); got != want {

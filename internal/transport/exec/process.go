@@ -3,12 +3,14 @@ package exec
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -59,9 +61,12 @@ func start(ctx context.Context, what program, running sync.Locker) (*process, er
 // wait returns how the process ended. Call it once, when stdout has nothing more.
 func (p *process) wait() error {
 	defer p.stop()
-	// ErrWaitDelay means that it succeeded, and left a process behind that had its stderr.
-	if err := <-p.ended; !errors.Is(err, exec.ErrWaitDelay) {
-		return err
+	err := <-p.ended
+	switch {
+	case errors.Is(err, exec.ErrWaitDelay): // it succeeded, and left a process behind that had its stderr
+		return nil
+	case errors.Is(err, syscall.ENOEXEC), errors.Is(err, syscall.ENOENT): // the program itself was found
+		return fmt.Errorf("%w: a script needs a first line such as #!/bin/sh, and Unix line ends", err)
 	}
-	return nil
+	return err
 }

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -13,6 +14,9 @@ import (
 	"evenflow/internal/datagram"
 	"evenflow/internal/mpegts"
 )
+
+// searchLimit is how many bytes a run may write before its first transport packet.
+const searchLimit = 64 << 10
 
 var errNoStream = errors.New("it wrote no transport stream to its stdout: end an ffmpeg command with `-f mpegts -`")
 
@@ -29,8 +33,8 @@ type reader struct {
 	// These belong to the goroutine that reads.
 	process *process // nil between two runs
 	began   time.Time
-	framer  *mpegts.Framer // nil once the run has written a packet
-	join    datagram.Join  // of the next data
+	stream  io.Reader     // its stdout, once that is known to be a transport stream
+	join    datagram.Join // of the next data
 	retry   backoff.Delay
 }
 
@@ -65,20 +69,20 @@ func (r *reader) prepareRestart(failure error) time.Duration {
 	if failure == nil || ran > backoff.Longest {
 		r.retry = backoff.Delay{}
 	}
-	if failure != nil {
-		if r.framer == nil { // it may have stopped in the middle of a frame
-			r.join = datagram.NewSource
-		}
-		return r.retry.Next()
+	if failure == nil {
+		r.join = datagram.Loops
+		return backoff.Shortest - ran
 	}
-	r.join = datagram.Loops
-	return backoff.Shortest - ran
+	if r.stream != nil { // it may have stopped in the middle of a frame
+		r.join = datagram.NewSource
+	}
+	return r.retry.Next()
 }
 
 // readRun reads from the present run, which it starts if need be. At the run's end it returns 0, and why that failed, if it did.
 func (r *reader) readRun(buffer []byte) (n int, err error) {
 	if r.process == nil {
-		r.began, r.framer = time.Now(), mpegts.NewFramer()
+		r.began, r.stream = time.Now(), nil
 		r.journal.noteStart()
 		if r.process, err = r.start(); err != nil {
 			return 0, err
@@ -89,33 +93,50 @@ func (r *reader) readRun(buffer []byte) (n int, err error) {
 	if r.patience > 0 {
 		inTime = time.AfterFunc(r.patience, p.stop).Stop
 	}
-	if n, _ = io.ReadAtLeast(p.stdout, buffer, 1); n > 0 {
-		inTime()
-		if r.framer != nil {
-			r.framer.Write(buffer[:n], false, r.notePacket)
+	var gaveUp bool
+	if r.stream == nil {
+		if r.stream, gaveUp = findStream(p.stdout, buffer); r.stream != nil {
+			r.journal.noteWorking()
+		} else if gaveUp {
+			p.stop()
 		}
-		return n, nil
 	}
-	if r.framer != nil {
-		r.framer.Flush(r.notePacket)
+	if r.stream != nil {
+		if n, _ = io.ReadAtLeast(r.stream, buffer, 1); n > 0 {
+			inTime()
+			return n, nil
+		}
 	}
 	r.process, err = nil, p.wait()
 	switch {
 	case !inTime():
-		return 0, fmt.Errorf("it wrote nothing for %v, and was stopped: check its source", r.patience)
-	case err != nil:
+		return 0, fmt.Errorf("it wrote no transport stream for %v, and was stopped: check its source", r.patience)
+	case err != nil && !gaveUp:
 		return 0, fmt.Errorf("it failed (%w)", err)
-	case r.framer != nil:
+	case r.stream == nil:
 		return 0, errNoStream
 	}
 	return 0, nil
 }
 
-func (r *reader) notePacket(*mpegts.Packet) {
-	if r.framer != nil {
-		r.framer = nil
-		r.journal.noteWorking()
+// findStream reads until there is a transport packet, and returns a reader of all from the start. If there is
+// none it returns nil, and reports whether it gave up before the end. So other output never reaches the stream.
+func findStream(from io.Reader, scratch []byte) (stream io.Reader, gaveUp bool) {
+	var start []byte
+	framer, found := mpegts.NewFramer(), false
+	note := func(*mpegts.Packet) { found = true }
+	for err := error(nil); !found; {
+		if err != nil || len(start) > searchLimit {
+			return nil, err == nil
+		}
+		var n int
+		n, err = from.Read(scratch)
+		start = append(start, scratch[:n]...)
+		if framer.Write(scratch[:n], false, note); err != nil {
+			framer.Flush(note)
+		}
 	}
+	return io.MultiReader(bytes.NewReader(start), from), false
 }
 
 func (r *reader) start() (*process, error) {

@@ -54,6 +54,7 @@ func TestEndOfACommandIsExplained(t *testing.T) {
 		"cat ts; sleep 60 &":            "EOF",
 		"cat ts; echo why >&2; exit 3":  `it failed (exit status 3); it last said "why"`,
 		"cat ts; kill -9 $$":            "it failed (signal: killed)",
+		"yes":                           errNoStream.Error(),
 		"true":                          errNoStream.Error(),
 		"yes usage: feed | head -n 999": errNoStream.Error(),
 	} {
@@ -82,10 +83,10 @@ func TestEachRestartIsAJoin(t *testing.T) {
 }
 
 func TestSilentCommandIsRestartedThoughItIgnoresSIGTERM(t *testing.T) {
-	r := script(t, `trap "" TERM; [ -e begun ] && exec cat ts; touch begun; sleep 600`, true)
+	r := script(t, `trap "" TERM; [ -e begun ] && exec cat ts; touch begun; while echo trying; do sleep 0.1; done; sleep 600`, true)
 	r.patience = 500 * time.Millisecond
 	readRuns(t, r, 1)
-	if got := said(r.journal); got.Failures == 0 || !strings.Contains(got.LastError.Error(), "wrote nothing for 500ms") {
+	if got := said(r.journal); got.Failures == 0 || !strings.Contains(got.LastError.Error(), "no transport stream for 500ms") {
 		t.Errorf("%+v", got)
 	}
 }

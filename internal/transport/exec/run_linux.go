@@ -11,6 +11,9 @@ import (
 	"evenflow/internal/timer"
 )
 
+// hangupDescriptor is the command's end of the pipe for killOnHangup. Scripts reuse those below 10.
+const hangupDescriptor = 40
+
 // run runs a command in a process group of its own, which does not outlive the command or us.
 // It keeps the goroutine's thread for good.
 func run(cmd *exec.Cmd) error {
@@ -22,7 +25,7 @@ func run(cmd *exec.Cmd) error {
 	}
 	defer ourEnd.Close()
 	defer itsEnd.Close()
-	cmd.ExtraFiles = []*os.File{itsEnd}
+	cmd.ExtraFiles = append(make([]*os.File, hangupDescriptor-3), itsEnd)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return unix.Kill(-cmd.Process.Pid, unix.SIGTERM) }
 	if err := cmd.Start(); err != nil {

@@ -31,8 +31,12 @@ func Name(text string) string {
 
 var (
 	addressWord = regexp.MustCompile(`(?i)^[a-z][a-z0-9+]+://`)
-	// secretValue matches an option whose name says that its value is a secret.
-	secretValue = regexp.MustCompile(`(?i)(?:passphrase|password|secret|token)[= ]+["']?([^\s"'&]{4,})`)
+	// secrets find them in a command: a value whose name says that it is one, and an address's password and options.
+	secrets = []*regexp.Regexp{
+		regexp.MustCompile(`(?i)(?:passphrase|password|secret|token|bearer|basic)[:= ]+["']?([^\s"'&]{4,})`),
+		regexp.MustCompile(`://[^\s/:]*:([^/@]{4,})@`),
+		regexp.MustCompile(`://[^\s?]*\?([^\s"']{4,})`),
+	}
 )
 
 // newRedactor returns a function that takes a command's secrets out of a line that it wrote.
@@ -43,8 +47,10 @@ func newRedactor(words []string) func(line string) string {
 			pairs = append(pairs, word, endpoint.Redact(word))
 		}
 	}
-	for _, match := range secretValue.FindAllStringSubmatch(strings.Join(words, " "), -1) {
-		pairs = append(pairs, match[1], endpoint.Hidden)
+	for _, secret := range secrets {
+		for _, match := range secret.FindAllStringSubmatch(strings.Join(words, " "), -1) {
+			pairs = append(pairs, match[1], endpoint.Hidden)
+		}
 	}
 	known := strings.NewReplacer(pairs...)
 	return func(line string) string { return endpoint.RedactWithin(known.Replace(line)) }

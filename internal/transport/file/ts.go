@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"strings"
 
 	"evenflow/internal/capture"
 	"evenflow/internal/datagram"
@@ -40,7 +42,11 @@ func (TS) Open(_ context.Context, f *File, in *transport.Input, o PlayOptions) e
 	}
 	remedy := "remux it: ffmpeg -i INPUT -c copy -f mpegts - | evenflow relay - OUTPUT --rate RATE"
 	if f.Regular() && o.Path != Standard {
-		remedy = "make the input " + transport.ByFFmpeg(o.Path)
+		path := o.Path
+		if !filepath.IsAbs(path) && strings.Contains(path, ":") { // ffmpeg would take it for a protocol
+			path = "./" + path
+		}
+		remedy = "make the input " + transport.ByFFmpeg(path)
 	}
 	in.NewReader = func(trial bool) (pipeline.Reader, error) {
 		return &tsReader{file: f, loop: o.Loop && !trial, reader: f.Reader(), remedy: remedy}, nil
@@ -109,7 +115,7 @@ func explainNotTS(start []byte, remedy string) error {
 		at          int
 	}{{"MP4 or QuickTime", "ftyp", 4}, {"MP4", "styp", 4}, {"FLV", "FLV\x01", 0}, {"Matroska or WebM", "\x1a\x45\xdf\xa3", 0}, {"an HLS playlist", "#EXTM3U", 0}} {
 		if end := format.at + len(format.magic); len(start) >= end && string(start[format.at:end]) == format.magic {
-			return fmt.Errorf("it is not an MPEG transport stream but %s: %s", format.name, remedy)
+			return fmt.Errorf("it is not an MPEG transport stream but %s: %s; if it holds VP8, VP9, AV1, Vorbis or PCM, write -c:v libx264 -c:a aac for -c copy", format.name, remedy)
 		}
 	}
 	if capture.Is(start) || bytes.HasPrefix(start, []byte("\x1f\x8b\x08")) {

@@ -3,12 +3,12 @@ package settings
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"evenflow/internal/capture"
 	"evenflow/internal/endpoint"
 	"evenflow/internal/mpegts"
 	"evenflow/internal/mpegts/cbr"
+	"evenflow/internal/mpegts/monitor"
 	"evenflow/internal/shape"
 	"evenflow/internal/stats"
 	"evenflow/pacer"
@@ -39,11 +39,14 @@ func (k *checker) checkDepth(key string, d pacer.Depth) {
 	}
 }
 
+// isByteStream reports whether the input is known, and not only guessed, to have no datagrams.
+func (k *checker) isByteStream() bool { return k.Input.ByteStream && !k.Input.Unopened }
+
 func (k *checker) checkInputOptions() {
 	c, in := &k.Config, &k.Input
 	cannotPlay := k.Source != nil && !in.Stored
 	_, err := capture.ParseFilter(c.Flow)
-	if err == nil && c.Flow != "" && cannotPlay {
+	if err == nil && c.Flow != "" && (cannotPlay || k.isByteStream()) {
 		err = errors.New("it chooses among the flows of a capture file: leave it out")
 	}
 	k.fault("flow", err)
@@ -74,7 +77,7 @@ func (k *checker) checkWebRTC() {
 // settleMode settles the mode where only one makes sense.
 func (k *checker) settleMode() {
 	c, in := &k.Config, &k.Input
-	byteStream := in.ByteStream && !in.Unopened
+	byteStream := k.isByteStream()
 	// A codec, or a description that names one, says that it is RTP of another kind.
 	otherRTP := in.Described && in.NotTS != "" || c.Codec != "" && !byteStream
 	tsOnly := k.anyOutput(func(e endpoint.Endpoint) bool { return e.TSOnly })
@@ -150,9 +153,8 @@ func (k *checker) checkPacketSize() {
 	if k.perDatagram == 0 {
 		k.perDatagram = 7 // the most that fit in an Ethernet frame
 	}
-	const pcrLimit = 100 * time.Millisecond
-	if k.mode == stats.TS && k.bitrate >= cbr.MinRate && k.bitrate.Rate().TimeFor(pacer.Size(k.perDatagram*mpegts.PacketSize)) > pcrLimit {
-		k.notef("at this rate its datagrams are over %v apart, which is a PCR_repetition_error: raise the rate, or give the outputs a smaller pkt_size", pcrLimit)
+	if k.mode == stats.TS && k.bitrate >= cbr.MinRate && k.bitrate.Rate().TimeFor(pacer.Size(k.perDatagram*mpegts.PacketSize)) > monitor.PCRLimit {
+		k.notef("at this rate its datagrams are over %v apart, which is a PCR_repetition_error: raise the rate, or give the outputs a smaller pkt_size", monitor.PCRLimit)
 	}
 }
 

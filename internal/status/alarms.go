@@ -65,7 +65,7 @@ func (s Severity) MarshalText() ([]byte, error) {
 
 // Severity returns Warning or Error.
 func (a Alarm) Severity() Severity {
-	if a.harms() || a.Kind == "no_input" {
+	if a.harms() || a.Kind == NoInput.Kind {
 		return Error
 	}
 	return Warning

@@ -58,12 +58,14 @@ func (c Check) Priority() int {
 const (
 	tableLimit = 500 * time.Millisecond
 	pidLimit   = 5 * time.Second
-	pcrLimit   = 100 * time.Millisecond
 	ptsLimit   = 700 * time.Millisecond
 	catLimit   = 5 * time.Second
 	// pcrTolerance is how far a PCR may be from its byte position.
 	pcrTolerance = 500 * time.Nanosecond
 )
+
+// PCRLimit is how far apart PCRs may be.
+const PCRLimit = 100 * time.Millisecond
 
 // cause is one way to fail a check.
 type cause uint8

@@ -76,7 +76,7 @@ func (m *Monitor) putPCR(tr *track, pcr mpegts.Ticks, flagged bool) {
 	if unannounced && step == 0 {
 		return
 	}
-	if unannounced && (step < 0 || step > mpegts.TicksIn(pcrLimit)) {
+	if unannounced && (step < 0 || step > mpegts.TicksIn(PCRLimit)) {
 		m.fail(pcrJumps, tr)
 	}
 	passed := step

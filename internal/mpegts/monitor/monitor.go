@@ -210,7 +210,7 @@ func (m *Monitor) track(pid mpegts.PID) *track {
 		tr := &track{pid: pid}
 		tr.present = repetition{track: tr, limit: pidLimit, late: pidMissing, never: pidMissing}
 		tr.stamps = repetition{track: tr, limit: ptsLimit, late: ptsLate, never: ptsLate, while: &tr.present}
-		tr.pcrs = repetition{track: tr, limit: pcrLimit, late: pcrLate, never: pcrLate}
+		tr.pcrs = repetition{track: tr, limit: PCRLimit, late: pcrLate, never: pcrLate}
 		tr.checker.Reset(tstd.Data)
 		m.tracks = append(m.tracks, tr)
 		m.trackOf[pid] = uint16(len(m.tracks))

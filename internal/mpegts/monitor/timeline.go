@@ -73,7 +73,7 @@ func (m *Monitor) time() time.Duration {
 func (m *Monitor) bridge(packets int64) mpegts.Ticks {
 	t := mpegts.Ticks(m.pace * float64(packets))
 	if m.Nulls == 0 {
-		return min(t, m.reference.step, mpegts.TicksIn(pcrLimit))
+		return min(t, m.reference.step, mpegts.TicksIn(PCRLimit))
 	}
 	return t
 }

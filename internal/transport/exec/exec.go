@@ -57,9 +57,6 @@ func ParseInput(text string, o transport.Options) (transport.Source, error) {
 	if restarts {
 		s.patience = longestSilence
 	}
-	if o.Flow != "" && !restarts {
-		return s, &endpoint.SettingError{Key: "flow", Err: errors.New("it chooses among the flows of a capture file: leave it out")}
-	}
 	return s, nil
 }
 
